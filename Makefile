@@ -1,0 +1,14 @@
+# `make` builds build/atrace, build/atraced and build/atrace-exporter. Other targets are in mk/.
+VERSION := $(shell cat VERSION)
+BUILD ?= build
+
+.DEFAULT_GOAL := all
+.DELETE_ON_ERROR:
+.SECONDARY:
+.PHONY: all clean
+
+include mk/build.mk
+include $(filter-out mk/build.mk,$(sort $(wildcard mk/*.mk)))
+
+clean:
+	rm -rf $(BUILD)

@@ -1,0 +1,49 @@
+#include "collector/base/clock.h"
+
+#include <time.h>
+
+static int64_t read_clock(clockid_t clock)
+{
+    struct timespec now;
+
+    clock_gettime(clock, &now);
+    return now.tv_sec * SECOND + now.tv_nsec;
+}
+
+int64_t clock_wall(void)
+{
+    return read_clock(CLOCK_REALTIME);
+}
+
+int64_t clock_monotonic(void)
+{
+    return read_clock(CLOCK_MONOTONIC);
+}
+
+void clock_sleep(int64_t duration)
+{
+    nanosleep(&(struct timespec){duration / SECOND, duration % SECOND}, NULL);
+}
+
+void clock_add_rfc3339(struct buffer *out, int64_t time)
+{
+    /* Neighbouring events mostly share their second, and gmtime_r is the costly part. */
+    static _Thread_local time_t cached_second = INT64_MIN;
+    static _Thread_local char cached[sizeof("2026-01-02T03:04:05.")];
+    time_t second = time / SECOND - (time % SECOND < 0);
+    uint32_t fraction = (uint32_t)((time % SECOND + SECOND) % SECOND);
+
+    if (second != cached_second) {
+        struct tm parts;
+
+        (void)strftime(cached, sizeof(cached), "%Y-%m-%dT%H:%M:%S.", gmtime_r(&second, &parts));
+        cached_second = second;
+    }
+    buffer_add(out, cached, sizeof(cached) - 1);
+    char *digits = buffer_reserve(out, 10);
+
+    for (int i = 8; i >= 0; i--, fraction /= 10)
+        digits[i] = (char)('0' + fraction % 10);
+    digits[9] = 'Z';
+    out->length += 10;
+}

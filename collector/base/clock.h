@@ -1,0 +1,17 @@
+/* Time, always in nanoseconds. */
+#pragma once
+
+#include <stdint.h>
+
+#include "collector/base/buffer.h"
+
+#define MILLISECOND INT64_C(1000000)
+#define SECOND INT64_C(1000000000)
+
+/* Since 1970, UTC. It can jump: never order or time anything with it. */
+int64_t clock_wall(void);
+int64_t clock_monotonic(void);
+void clock_sleep(int64_t duration);
+
+/* 2026-01-02T03:04:05.000000006Z */
+void clock_add_rfc3339(struct buffer *out, int64_t time);

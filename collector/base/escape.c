@@ -1,0 +1,152 @@
+#include "collector/base/escape.h"
+
+size_t utf8_decode(struct text text, uint32_t *character)
+{
+    static const uint32_t smallest[] = {0, 0, 0x80, 0x800, 0x10000};
+
+    if (text.length == 0)
+        return 0;
+    uint8_t first = (uint8_t)text.data[0];
+
+    *character = first;
+    if (first < 0x80)
+        return 1;
+    size_t length = first >= 0xf0 ? 4 : first >= 0xe0 ? 3 : 2;
+
+    if (first < 0xc2 || first > 0xf4 || length > text.length)
+        return 0;
+    uint32_t value = first & (0x7fU >> length);
+
+    for (size_t i = 1; i < length; i++) {
+        if (((uint8_t)text.data[i] & 0xc0) != 0x80)
+            return 0;
+        value = value << 6 | ((uint8_t)text.data[i] & 0x3f);
+    }
+    if (value < smallest[length] || value > 0x10ffff || (value >= 0xd800 && value <= 0xdfff))
+        return 0;
+    *character = value;
+    return length;
+}
+
+/* How many leading bytes are printable ASCII other than `stop_a` and `stop_b`. */
+static inline size_t plain_run(struct text text, uint8_t stop_a, uint8_t stop_b)
+{
+    const uint64_t ones = 0x0101010101010101;
+    size_t run = 0;
+
+    /* Eight at a time: each term has a top bit set if some byte is of the unwanted sort. */
+    for (uint64_t word; run + 8 <= text.length; run += 8) {
+        memcpy(&word, text.data + run, 8);
+        if ((word | (word + ones) | (word - ones * ' ') | ((word ^ ones * stop_a) - ones) |
+             ((word ^ ones * stop_b) - ones)) &
+            ones * 0x80)
+            break;
+    }
+    for (; run < text.length; run++) {
+        uint8_t byte = (uint8_t)text.data[run];
+
+        if (byte < ' ' || byte > '~' || byte == stop_a || byte == stop_b)
+            break;
+    }
+    return run;
+}
+
+bool utf8_is_valid(struct text text)
+{
+    for (uint32_t character; (text = text_skip(text, plain_run(text, 0, 0))).length;) {
+        size_t length = utf8_decode(text, &character);
+
+        if (!length)
+            return false;
+        text = text_skip(text, length);
+    }
+    return true;
+}
+
+/* Controls, and the invisible characters that reorder, break or hide text. */
+static bool is_active(uint32_t c)
+{
+    return c < ' ' || (c >= 0x7f && c <= 0x9f) || c == 0x61c || (c >= 0x200b && c <= 0x200f) ||
+           (c >= 0x2028 && c <= 0x202e) || (c >= 0x2060 && c <= 0x2069) || c == 0xfeff;
+}
+
+static const char *short_escape(uint32_t character)
+{
+    return character == '\n' ? "\\n" : character == '\r' ? "\\r" : character == '\t' ? "\\t" : NULL;
+}
+
+/* Adds the first character of `text` in its visible form, and returns its length. */
+static size_t add_visible(struct buffer *out, struct text text)
+{
+    uint32_t character = 0;
+    size_t length = utf8_decode(text, &character);
+
+    if (length && !is_active(character))
+        buffer_add(out, text.data, length);
+    else if (length > 1)
+        buffer_printf(out, "\\u%04x", character);
+    else if (short_escape(character))
+        buffer_add_string(out, short_escape(character));
+    else
+        buffer_printf(out, "\\x%02x", (uint8_t)text.data[0]);
+    return length ? length : 1;
+}
+
+void escape_terminal(struct buffer *out, struct text text)
+{
+    while (text.length) {
+        size_t run = plain_run(text, 0, 0);
+
+        buffer_add(out, text.data, run);
+        text = text_skip(text, run);
+        if (text.length)
+            text = text_skip(text, add_visible(out, text));
+    }
+}
+
+bool escape_json(struct buffer *out, struct text text)
+{
+    bool exact = true;
+
+    buffer_add_char(out, '"');
+    while (text.length) {
+        size_t run = plain_run(text, '"', '\\');
+        uint32_t character = 0;
+
+        buffer_add(out, text.data, run);
+        text = text_skip(text, run);
+        if (!text.length)
+            break;
+        size_t length = utf8_decode(text, &character);
+
+        if (!length) {
+            buffer_add_string(out, "\xef\xbf\xbd");
+            exact = false;
+        } else if (character == '"' || character == '\\') {
+            buffer_add(out, (char[]){'\\', (char)character}, 2);
+        } else if (short_escape(character)) {
+            buffer_add_string(out, short_escape(character));
+        } else if (is_active(character)) {
+            buffer_printf(out, "\\u%04x", character);
+        } else {
+            buffer_add(out, text.data, length);
+        }
+        text = text_skip(text, length ? length : 1);
+    }
+    buffer_add_char(out, '"');
+    return exact;
+}
+
+void escape_html(struct buffer *out, struct text text)
+{
+    while (text.length) {
+        char byte = text.data[0];
+        size_t length = 1;
+
+        if (byte && strchr("<>&\"'", byte))
+            buffer_printf(out, "&#%d;", byte);
+        else
+            length = add_visible(out, text);
+        text = text_skip(text, length);
+    }
+}

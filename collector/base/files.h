@@ -1,0 +1,31 @@
+/* Small jobs on trusted files. Each returns 0 or a negative errno, and leaves errno set too. */
+#pragma once
+
+#include <limits.h>
+#include <sys/types.h>
+
+#include "collector/base/buffer.h"
+
+/* Formats a path; -ENAMETOOLONG if it does not fit. */
+int files_path(char path[PATH_MAX], const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+/* Replaces the contents of `out`; -EFBIG past `limit` bytes. `folder` is a descriptor or AT_FDCWD.
+ */
+int files_read(int folder, const char *path, size_t limit, struct buffer *out);
+int files_read_all(int descriptor, size_t limit, struct buffer *out);
+int files_write_all(int descriptor, struct text bytes);
+
+/* Writes to a file that exists, such as one of a cgroup's. */
+int files_write(int folder, const char *path, struct text bytes);
+
+/* Durably and atomically makes `bytes` the contents of `path`. */
+int files_replace(const char *path, struct text bytes, mode_t mode);
+
+/* As mkdir -p. Missing parents get mode 0755. */
+int files_make_folders(const char *path, mode_t mode);
+
+/* The path of another of atrace's programs: beside this one, or in the bin or sbin next door. */
+int files_find_program(char path[PATH_MAX], const char *name);
+
+/* Closes `*descriptor` unless it is negative, and sets it to -1. Keeps errno. */
+void files_close(int *descriptor);

@@ -1,0 +1,114 @@
+/* The settings, read from YAML. A config owns everything that it points to, and never changes. */
+#pragma once
+
+#include <stdint.h>
+
+#include "collector/base/error.h"
+#include "collector/base/memory.h"
+#include "schemas/ids.h"
+
+#define CONFIG_DEFAULT_PATH "/etc/atrace/atrace.yaml"
+#define CONFIG_DEFAULT_DIR "/var/lib/atrace"
+
+struct string_list {
+    const char **items;
+    size_t count;
+};
+
+struct setting_pair {
+    const char *name;
+    const char *value;
+    unsigned line;
+};
+
+struct pair_list {
+    struct setting_pair *items;
+    size_t count;
+};
+
+enum runtime {
+    RUNTIME_DOCKER,
+    RUNTIME_KUBERNETES,
+    RUNTIME_PODMAN,
+    RUNTIME_FIRECRACKER,
+    RUNTIME_COUNT
+};
+enum sensor {
+    SENSOR_AUTO,
+    SENSOR_VFS,
+    SENSOR_SYSCALL
+};
+enum sink_type {
+    SINK_KAFKA,
+    SINK_FILE
+};
+enum export_format {
+    FORMAT_OCSF,
+    FORMAT_ECS,
+    FORMAT_JSON,
+    FORMAT_JOURNAL
+};
+
+/* Each ends with NULL. */
+extern const char *const runtime_names[];
+extern const char *const sensor_names[];
+extern const char *const export_format_names[];
+
+struct sink_config {
+    const char *name; /* unique; it names the sink's cursor and metrics */
+    enum sink_type type;
+    enum export_format format;
+    bool types[EVENT_TYPE_LIMIT]; /* all true without a filter */
+    struct pair_list labels;      /* a session must have them all */
+    unsigned line;
+
+    const char *brokers; /* separated by commas */
+    const char *topic;
+    struct pair_list options;
+    const char *password_file; /* these two may be NULL */
+    const char *password_env;
+
+    const char *path;
+    uint64_t rotate_size;
+    unsigned keep;
+    bool gzip;
+};
+
+struct config {
+    const char *path;   /* NULL for the defaults */
+    struct text source; /* the file as it was read */
+    const char *dir;
+    const char *group;       /* may read the sessions; or NULL */
+    const char *export_user; /* or NULL: `atrace` if there is one, else a uid with no name */
+    const char *metrics;     /* ADDRESS:PORT, or NULL for none */
+    bool metrics_by_default; /* no setting named it, so a port in use is only a warning */
+
+    struct string_list watch_cgroups;
+    bool watch_runtimes[RUNTIME_COUNT];
+
+    enum sensor sensor;
+    uint64_t ring_size; /* a power of two */
+    struct string_list sensitive_paths;
+    struct string_list env_values; /* variables whose values are kept, beside the built-in ones */
+
+    struct string_list redact;
+    struct string_list rules;
+
+    int64_t retention_age;
+    uint64_t retention_total;
+    uint64_t retention_per_session;
+
+    struct sink_config *sinks;
+    size_t sink_count;
+    struct arena storage;
+};
+
+/* A NULL `path` gives the defaults. A wrong setting is -EINVAL, with its file, line and choices. */
+int config_load(const char *path, struct config **config, struct error *error);
+
+/* As config_load, for a file's contents; `path` is for messages and relative paths. */
+int config_parse(const char *path, struct text source, struct config **config, struct error *error);
+void config_free(struct config *config);
+
+/* `flag` unless NULL, else $ATRACE_DIR, else the settings' `dir`. Borrowed. */
+const char *config_choose_dir(const struct config *config, const char *flag);

@@ -1,0 +1,44 @@
+/*
+ * Finds DNS messages, TLS hellos and plain HTTP in the pieces of one outbound TCP connection that
+ * the kernel copies.
+ *
+ * A turn is what one side sends before the other next speaks. The kernel copies the first
+ * DIALOGUE_SENT_LIMIT bytes of each sent turn that begins like TLS, an HTTP method or a DNS query,
+ * or whose first segment is too short to tell, and the first DIALOGUE_RECEIVED_LIMIT bytes of the
+ * turn that answers HTTP. It copies a DNS connection whole, and stops for good after a TLS hello.
+ * Pieces come in stream order without repeats, but any may be missing.
+ */
+#pragma once
+
+#include "collector/event/event.h"
+
+enum {
+    DIALOGUE_SENT_LIMIT = 20480,
+    DIALOGUE_RECEIVED_LIMIT = 512
+};
+
+struct segment {
+    struct text bytes;
+    uint32_t offset; /* of bytes[0] in its direction's stream, modulo 2^32 */
+    bool received;
+    bool begins_turn;
+    bool is_dns; /* the connection goes to port 53, or began like a DNS query */
+};
+
+struct dialogue;
+
+/*
+ * `*dialogue` starts as NULL, and is allocated when there is something to remember. Events go to
+ * `sink` with the fields that the bytes hold (the caller adds time, process, flow and addresses),
+ * and with their texts in `arena`. `authority` is the peer as IP:PORT, for a URL with no host.
+ */
+void dialogue_feed(struct dialogue **dialogue, const struct segment *segment, struct text authority,
+                   struct event_sink sink, struct arena *arena);
+
+/* Part of a message has come, and its event is still owed. Accepts NULL. */
+bool dialogue_is_waiting(const struct dialogue *dialogue);
+
+/* The connection is over: reports what a message that stopped short holds. Accepts NULL. */
+void dialogue_finish(struct dialogue *dialogue, struct text authority, struct event_sink sink,
+                     struct arena *arena);
+void dialogue_free(struct dialogue *dialogue);

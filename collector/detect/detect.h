@@ -1,0 +1,34 @@
+/* Sigma and built-in rules over a stream of events. Rules and their detectors share one thread. */
+#pragma once
+
+#include "collector/base/error.h"
+#include "collector/event/lineage.h"
+
+struct rules;
+
+/* An empty set, or one with the built-in rules. */
+struct rules *rules_new(bool built_in);
+
+/*
+ * Adds the rules of a file, or of every file below a folder. `skipped` hears of each rule that
+ * cannot be applied whole, with its file, line and reason. Fails only if `path` cannot be read.
+ */
+int rules_load(struct rules *rules, const char *path,
+               void (*skipped)(void *context, const char *message), void *context,
+               struct error *error);
+size_t rules_count(const struct rules *rules);
+void rules_free(struct rules *rules);
+
+/* What the rules remember of one session. It is bounded, and outlives a change of rules. */
+struct detector;
+
+struct detector *detector_new(void);
+void detector_free(struct detector *detector);
+
+/*
+ * Give it every event of the session in order, with its `seq`, after lineage_apply; `process` is
+ * what that returned. Findings go to `findings` before it returns. Feeding stored events, with a
+ * sink that drops the findings, rebuilds the state.
+ */
+void detector_feed(struct detector *detector, struct rules *rules, const struct event *event,
+                   const struct lineage_process *process, struct event_sink findings);
