@@ -7,6 +7,9 @@ BUILD ?= build
 .SECONDARY:
 .PHONY: all clean
 
+# Prerequisites that install the packages for some purposes: see mk/setup.mk.
+needs = $(addprefix $(BUILD)/setup/,$(1))
+
 include mk/build.mk
 include $(filter-out mk/build.mk,$(sort $(wildcard mk/*.mk)))
 

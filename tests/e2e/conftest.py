@@ -1,0 +1,75 @@
+"""Fixtures for the end-to-end tests, and the choice of tests for a lane. See tests/README.md."""
+
+import os
+import signal
+
+import pytest
+
+pytest.register_assert_rewrite("harness")
+
+from harness import lanes  # noqa: E402
+from harness.node import Node  # noqa: E402
+from harness.scratch import scratch_folder  # noqa: E402
+
+
+def pytest_configure():
+    # Fixtures must get to remove their pins and cgroups when the run is cut short.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    os.umask(0o022)
+
+
+def pytest_collection_modifyitems(config, items):
+    chosen, others = [], []
+    for item in items:
+        marks = {mark.name: mark.args for mark in item.iter_markers()}
+        (chosen if lanes.runs_here(marks) else others).append(item)
+    config.hook.pytest_deselected(items=others)
+    items[:] = chosen
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.failed:
+        for value in getattr(item, "funcargs", {}).values():
+            if isinstance(value, Node):
+                report.sections.append(("atraced's log", value.log()[-4000:]))
+    return report
+
+
+@pytest.fixture
+def scratch():
+    """An empty folder with a short path that every user can reach, unlike tmp_path."""
+    with scratch_folder() as folder:
+        yield folder
+
+
+@pytest.fixture
+def idle_node():
+    """A node of the test's own whose daemon has not been started."""
+    if os.geteuid() != 0:
+        lanes.unavailable("recording needs root")
+    with Node() as node:
+        yield node
+
+
+@pytest.fixture
+def private_node(idle_node):
+    """A running node that the test may stop, kill or reconfigure."""
+    return idle_node.start()
+
+
+@pytest.fixture(scope="session")
+def node():
+    """A running node with the default settings, shared by all tests. Leave its daemon alone."""
+    if os.geteuid() != 0:
+        lanes.unavailable("recording needs root")
+    with Node() as shared:
+        yield shared.start()
+
+
+@pytest.fixture
+def sandbox(node):
+    """A new, empty sandbox on the shared node."""
+    with node.sandbox() as made:
+        yield made

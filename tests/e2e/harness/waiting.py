@@ -1,0 +1,21 @@
+"""Polling, so that no test depends on how fast the machine is."""
+
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+T = TypeVar("T")
+
+# Only a failing test waits this long.
+PATIENCE = 120.0
+
+
+def wait_for(check: Callable[[], T | None], what: str = "", timeout: float = PATIENCE) -> T:
+    """Calls `check` until it returns something true, and returns that."""
+    deadline = time.monotonic() + timeout
+    pause = 0.01
+    while not (result := check()):
+        assert time.monotonic() < deadline, f"waited {timeout:g} s for {what or check}"
+        time.sleep(pause)
+        pause = min(pause * 1.5, 0.25)
+    return result
