@@ -9,6 +9,7 @@
 
 #define CONFIG_DEFAULT_PATH "/etc/atrace/atrace.yaml"
 #define CONFIG_DEFAULT_DIR "/var/lib/atrace"
+#define CONFIG_DEFAULT_METRICS "127.0.0.1:9477"
 
 struct string_list {
     const char **items;
@@ -83,6 +84,7 @@ struct config {
     const char *metrics;     /* ADDRESS:PORT, or NULL for none */
     bool metrics_by_default; /* no setting named it, so a port in use is only a warning */
 
+    /* Cgroup and path patterns are absolute: see patterns.h. So are all paths. */
     struct string_list watch_cgroups;
     bool watch_runtimes[RUNTIME_COUNT];
 
