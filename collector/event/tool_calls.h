@@ -1,0 +1,50 @@
+/*
+ * Ties processes to the tool calls that agent.note events announced, from the events alone. An
+ * exec is tied to a call whose trace context it carries in TRACEPARENT, or else to a recent,
+ * unfinished call whose command it runs. Descendants inherit the tie until they earn their own.
+ * Not thread-safe.
+ */
+#pragma once
+
+#include "collector/base/table.h"
+#include "collector/event/event.h"
+
+enum {
+    TOOL_CALLS_REMEMBERED = 64,       /* an older call gains no new processes, but keeps its own */
+    TOOL_CALLS_TEXT_LIMIT = 2048,     /* of each text of a call, the beginning is kept */
+    TOOL_CALLS_PROCESS_LIMIT = 65536, /* further processes are not tied */
+    TOOL_CALLS_RECENT_EXITS = 32,     /* late events of these still find their call */
+};
+
+struct tool_call {
+    struct text id, tool, command, traceparent; /* empty where the note had none */
+    uint64_t seq;                               /* of the note */
+    int64_t time;
+    bool claimed; /* the note came from inside the sandbox: say so wherever the call is shown */
+
+    struct text plain_command;
+    bool started, finished;
+    unsigned references;
+};
+
+struct tool_tie {
+    const struct tool_call *call; /* NULL if there is no tie */
+    bool by_traceparent;          /* else by command and time */
+};
+
+/* All zeroes is an empty one. It costs next to nothing until the first call is noted. */
+struct tool_calls {
+    struct tool_call *recent[TOOL_CALLS_REMEMBERED];
+    size_t count;
+    struct table processes;
+    uint64_t recent_exits[TOOL_CALLS_RECENT_EXITS];
+    size_t exits;
+    struct buffer scratch;
+};
+
+/* Give it every event, in order. Returns the tie of the event's process, valid until the next. */
+struct tool_tie tool_calls_apply(struct tool_calls *calls, const struct event *event);
+void tool_calls_free(struct tool_calls *calls);
+
+/* Both name the same span: version and flags may differ. */
+bool tool_calls_same_span(struct text traceparent, struct text other);
