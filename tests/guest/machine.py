@@ -1,0 +1,154 @@
+"""Boots a guest under QEMU's software emulation, and runs one command in it.
+
+The guest sees one virtiofs share: `root` (its system), `modules`, `mirror/N` (folders that it mounts
+at their paths on the host), all read-only, and the writable `results`. `init` does the rest.
+"""
+
+import os
+import shlex
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+import images
+from harness.paths import BUILD, CACHE, ROOT, SYSTEM_PATH
+from harness.waiting import wait_for
+
+BOOT_ARGUMENTS = {
+    "plain": "",
+    "preempt": "preempt=full",
+    "cgroup-v1": "",
+    "engines": "systemd.unit=job.service systemd.show_status=0",
+}
+INHERITED = ("CI", "ATRACE_TEST_BUILD")
+
+
+class GuestError(Exception):
+    """The guest did not get to the end of its command."""
+
+
+@dataclass
+class Guest:
+    kernel: str
+    sensor: str
+    boot: str
+    memory: int
+    cpus: int
+    icount: bool
+    append: str
+    timeout: float
+    results: Path | None
+
+    def environment(self) -> dict[str, str]:
+        """What tells the tests where they are."""
+        return {name: os.environ[name] for name in INHERITED if name in os.environ} | {
+            "ATRACE_CACHE": str(CACHE),
+            "ATRACE_TEST_GUEST": self.kernel,
+            "ATRACE_TEST_SENSOR": self.sensor,
+            "ATRACE_TEST_BOOT": self.boot,
+            "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
+        }
+
+    def run(self, command: list[str]) -> int:
+        """Copies the command's output to ours, and returns its exit status."""
+        kernel = images.kernel(self.kernel)
+        with ExitStack() as stack:
+            work = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="atrace-guest-")))
+            results = (self.results or work / "results").resolve()
+            results.mkdir(parents=True, exist_ok=True)
+            (results / "status").unlink(missing_ok=True)
+            (results / "output").write_bytes(b"")
+            kernel.write_initramfs(work / "initramfs")
+            mounts = self._lay_out_share(work / "share", kernel, results, command)
+            server = _start(stack, _file_server(work, mounts), work / "host.log")
+            wait_for(lambda: (work / "socket").exists() or server.poll() is not None, "virtiofsd")
+            qemu = _start(stack, self._qemu(work, kernel, results), work / "host.log")
+            finished = _follow(results / "output", qemu, self.timeout)
+            if finished and (results / "status").exists():
+                return int((results / "status").read_text())
+            logs = [path for path in (work / "host.log", results / "console") if path.exists()]
+            raise GuestError(
+                ("it stopped early" if finished else f"no end after {self.timeout:g} s")
+                + "".join(f"\n{path.read_text(errors='replace')[-4000:]}" for path in logs)
+            )
+
+    def _lay_out_share(
+        self, share: Path, kernel: images.Kernel, results: Path, command: list[str]
+    ) -> list[tuple[Path, Path, str]]:
+        """Writes the job, and returns the bind mounts that complete the share."""
+        mirrored = [ROOT, BUILD.resolve(), (CACHE / "venv").resolve()]
+        mirrored = [folder for folder in mirrored if folder.exists()]
+        folders = {f"mirror/{number}": folder for number, folder in enumerate(mirrored)}
+        folders |= {"modules": kernel.modules, "results": results}
+        if self.boot == "engines":
+            folders["root"] = images.engines_root()
+        else:
+            folders |= {"root/usr": Path("/usr"), "root/etc": Path("/etc")}
+        for name in folders:
+            (share / name).mkdir(parents=True)
+        variables = self.environment() | {"PATH": SYSTEM_PATH, "HOME": "/root", "LANG": "C.UTF-8"}
+        assignments = [f"{name}={value}" for name, value in variables.items()]
+        (share / "job").write_text(
+            f"cd {shlex.quote(str(ROOT))}\n"
+            f"env -i {shlex.join(assignments + command)} </dev/null >>/results/output 2>&1\n"
+            "echo $? >/results/status\n"
+            "echo o >/proc/sysrq-trigger\n"
+            "sleep 60\n"
+        )
+        (share / "mirrored").write_text("".join(f"{folder}\n" for folder in mirrored))
+        (share / "boot").write_text(self.boot)
+        return [
+            (folder, share / name, "rw" if name == "results" else "ro")
+            for name, folder in folders.items()
+        ]
+
+    def _qemu(self, work: Path, kernel: images.Kernel, results: Path) -> list[str]:
+        # The self-tests of the kernel's ciphers take seconds under emulation.
+        arguments = "console=ttyS0 quiet panic=-1 cryptomgr.notests no_timer_check mitigations=off"
+        return [
+            *("qemu-system-x86_64", "-accel", "tcg", "-cpu", "max", "-nodefaults", "-no-reboot"),
+            *("-display", "none", "-nic", "none", "-serial", f"file:{results}/console"),
+            *("-m", f"{self.memory}M", "-smp", str(1 if self.icount else self.cpus)),
+            *(("-icount", "shift=0,sleep=off") if self.icount else ()),
+            *("-object", f"memory-backend-memfd,id=memory,size={self.memory}M,share=on"),
+            *("-numa", "node,memdev=memory", "-chardev", f"socket,id=share,path={work}/socket"),
+            *("-device", "vhost-user-fs-pci,chardev=share,tag=share"),
+            *("-kernel", str(kernel.image), "-initrd", str(work / "initramfs")),
+            *("-append", f"{arguments} {BOOT_ARGUMENTS[self.boot]} {self.append}"),
+        ]
+
+
+def _file_server(work: Path, mounts: list[tuple[Path, Path, str]]) -> list[str]:
+    """The mounts are in a namespace of the server's own, so they end with it."""
+    steps = [
+        ["mount", "--bind", "-o", mode, str(source), str(target)] for source, target, mode in mounts
+    ]
+    server = ["exec", "/usr/lib/qemu/virtiofsd", f"--socket-path={work}/socket"]
+    options = f"source={work}/share,cache=always,sandbox=chroot,log_level=warn"
+    steps.append([*server, "-o", options])
+    return ["unshare", "--mount", "sh", "-ec", "\n".join(map(shlex.join, steps))]
+
+
+def _start(stack: ExitStack, argv: list[str], log: Path) -> subprocess.Popen[bytes]:
+    with open(log, "ab") as output:
+        process = subprocess.Popen(argv, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
+    stack.callback(process.wait)
+    stack.callback(process.kill)
+    return process
+
+
+def _follow(path: Path, qemu: subprocess.Popen[bytes], timeout: float) -> bool:
+    """Copies a growing file to our output. False if QEMU is still running at the timeout."""
+    deadline = time.monotonic() + timeout
+    with open(path, "rb") as output:
+        while True:
+            finished = qemu.poll() is not None
+            sys.stdout.buffer.write(output.read())
+            sys.stdout.buffer.flush()
+            if finished or time.monotonic() > deadline:
+                return finished
+            time.sleep(0.2)
