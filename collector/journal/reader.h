@@ -17,7 +17,8 @@ struct journal_block {
     uint32_t count;
     int64_t earliest, latest;
     bool closes;
-    struct text bytes; /* header and payload as stored; valid until the next block is read */
+    struct text bytes; /* the whole block as stored; valid until the next block is read */
+    const struct block_header *header; /* valid as long */
 };
 
 struct journal_damage {
@@ -27,6 +28,7 @@ struct journal_damage {
     const char *what;
 };
 
+/* -ENODATA if the file is too young, or was cut too short, to have a header. */
 int journal_reader_open(const char *path, struct journal_reader **reader, struct error *error);
 void journal_reader_free(struct journal_reader *reader);
 const struct journal_header *journal_reader_header(const struct journal_reader *reader);
@@ -56,3 +58,13 @@ void journal_reader_seek(struct journal_reader *reader, uint64_t offset);
 
 /* The closing block has been read. */
 bool journal_reader_closed(const struct journal_reader *reader);
+
+/*
+ * The header and offset of the last whole block, whose payload is not checked. 1, 0 if there is
+ * none, or a negative errno. Seek before reading on.
+ */
+int journal_reader_last_block(struct journal_reader *reader, struct block_header *header,
+                              uint64_t *offset);
+
+/* The size of the file when the reader last looked. */
+uint64_t journal_reader_size(const struct journal_reader *reader);

@@ -4,6 +4,7 @@
  *   sessions/XX/ID.atrace   a sandbox's session; XX is how its id begins
  *   node/ID.atrace          the node's own sessions
  *   node.key, node.pub      the signing key
+ *   holds/ID                an empty file for each session that must be kept
  *   catalog.db              a cache
  *   status                  the running collector's figures
  *   control.sock            requests from outside the sandboxes
@@ -25,3 +26,6 @@ int store_for_each(const char *dir, bool of_node,
 
 /* Turns an id, a unique prefix, a name, `last`, `node` or a file's path into the file's path. */
 int store_resolve(const char *dir, const char *wanted, char path[PATH_MAX], struct error *error);
+
+/* Puts a walk's failure into words, with the remedy, and returns it. */
+int store_explain(const char *dir, int failure, struct error *error);

@@ -1,4 +1,7 @@
-/* Appends signed blocks to one session file. All writers of a sealer belong to one thread. */
+/*
+ * Appends signed blocks to one session file. All writers of a sealer belong to one thread.
+ * A writer holds no descriptor between flushes.
+ */
 #pragma once
 
 #include "collector/base/error.h"
@@ -32,7 +35,7 @@ struct journal_progress {
     bool closed;
 };
 
-/* Touches no file: the first flush makes it, and its folder, with modes 0640 and 02750. */
+/* Touches no file: the first flush makes it, and its folder, with modes 0640 and 0750. */
 struct journal_writer *journal_writer_new(struct journal_sealer *sealer, const char *path,
                                           const struct journal_header *header);
 

@@ -1,0 +1,56 @@
+/*
+ * Housekeeping of ended sessions, on a thread of its own: it keeps DIR/catalog.db current and
+ * chooses what age and total size condemn. Call everything here from the daemon's one thread.
+ *
+ * A removal is written to the node's session and synced before the file is unlinked, so a crash
+ * leaves at worst a file that is said to be gone, never a file that is gone unsaid.
+ */
+#pragma once
+
+#include "collector/base/error.h"
+#include "collector/event/event.h"
+
+struct retention;
+
+struct retention_limits {
+    int64_t age;
+    uint64_t total;
+    uint64_t per_session; /* not enforced here; it sets what one sandbox may fairly keep */
+};
+
+/* How retention writes node.session events. Both are called only inside the calls below. */
+struct retention_recorder {
+    struct event_sink append;    /* to the node's session */
+    int (*flush)(void *context); /* of that session, with append.context; 0 or a negative errno */
+    const char *path;            /* of that session's file; copied */
+};
+
+int retention_start(const char *dir, struct retention_limits limits,
+                    struct retention_recorder recorder, struct retention **retention,
+                    struct error *error);
+
+/* Catalogs the sessions that have just closed, for up to a second, and stops. Accepts NULL. */
+void retention_stop(struct retention *retention);
+void retention_set_limits(struct retention *retention, struct retention_limits limits);
+
+/* A sandbox's file has had its closing block written. Cheap, and never waits for the disk. */
+void retention_session_closed(struct retention *retention, const char *session);
+
+/*
+ * Records the removals that the thread has chosen, and lets it carry them out. Call it when
+ * retention_descriptor is readable, or on every tick: with nothing to do it makes no system call.
+ */
+void retention_service(struct retention *retention);
+int retention_descriptor(const struct retention *retention);
+
+/* Bytes in ended sessions, the node's earlier sessions and the catalog. Add the open writers'. */
+uint64_t retention_disk_bytes(const struct retention *retention);
+
+/*
+ * These take a whole session id, wait for the disk, and say what is wrong in words for the person
+ * who asked. The caller records control.action: who asked, and why. A running session can be held.
+ * Purging refuses one that is running or held; when it returns, the file is gone.
+ */
+int retention_hold(struct retention *retention, const char *session, struct error *error);
+int retention_release(struct retention *retention, const char *session, struct error *error);
+int retention_purge(struct retention *retention, const char *session, struct error *error);

@@ -1,0 +1,129 @@
+#include "collector/journal/overview.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <sodium.h>
+#include <stdlib.h>
+
+#include "collector/event/sandbox.h"
+
+static uint8_t this_boot[JOURNAL_BOOT_SIZE];
+
+static void find_this_boot(void)
+{
+    journal_current_boot(this_boot);
+}
+
+static bool is_of_other_boot(const struct journal_reader *reader)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+    pthread_once(&once, find_this_boot);
+    return !sodium_is_zero(this_boot, sizeof(this_boot)) &&
+           memcmp(journal_reader_header(reader)->boot, this_boot, sizeof(this_boot)) != 0;
+}
+
+static bool enter_block_at(struct journal_reader *reader, uint64_t offset,
+                           struct journal_block *block)
+{
+    journal_reader_seek(reader, offset);
+    return journal_reader_next_block(reader, block) > 0 && block->offset == offset;
+}
+
+/* Follows the blocks that describe the sandbox back from `offset`, then applies them in order. */
+static void describe(struct journal_reader *reader, uint64_t offset, struct sandbox *sandbox)
+{
+    uint64_t *offsets = NULL;
+    size_t count = 0, capacity = 0;
+    struct journal_block block;
+    struct event event;
+
+    for (;;) {
+        offsets = memory_grow(offsets, &capacity, count, sizeof(*offsets));
+        offsets[count++] = offset;
+        if (offset <= JOURNAL_HEADER_SIZE)
+            break;
+        bool linked = enter_block_at(reader, offset, &block) && block.header->described < offset;
+
+        offset = linked ? block.header->described : 0;
+    }
+    while (count > 0) {
+        journal_reader_seek(reader, offsets[--count]);
+        if (journal_reader_next_block(reader, &block) <= 0)
+            continue;
+        while (journal_reader_next_in_block(reader, &event))
+            sandbox_apply(sandbox, &event);
+    }
+    free(offsets);
+}
+
+static struct text identify(const struct sandbox *sandbox, struct arena *arena)
+{
+    if (!sandbox->pod.length)
+        return arena_copy(arena, sandbox->name);
+    return arena_printf(arena, "%.*s/%.*s", (int)sandbox->namespace_name.length,
+                        sandbox->namespace_name.length ? sandbox->namespace_name.data : "",
+                        (int)sandbox->pod.length, sandbox->pod.data);
+}
+
+int overview_read(struct journal_reader *reader, struct arena *arena, struct overview *overview)
+{
+    const struct journal_header *header = journal_reader_header(reader);
+    struct sandbox sandbox = {0};
+    struct block_header last;
+    uint64_t offset;
+    int found = journal_reader_last_block(reader, &last, &offset);
+
+    if (found <= 0)
+        return found < 0 ? found : -ENODATA;
+    describe(reader, last.describes || last.described >= offset ? offset : last.described,
+             &sandbox);
+    *overview = (struct overview){
+        .name = arena_copy(arena, sandbox.name),
+        .node = arena_copy(arena, text_of(header->node)),
+        .runtime = arena_copy(arena, sandbox.runtime),
+        .image = arena_copy(arena, sandbox.image),
+        .sandbox = identify(&sandbox, arena),
+        .reason = arena_copy(arena, sandbox.end_reason),
+        .labels = value_copy(sandbox.labels, arena),
+        .started = sandbox.started ? sandbox.started : header->created,
+        .latest = last.latest,
+        .events = block_last_seq(&last),
+        .bytes = journal_reader_size(reader),
+        .totals = last.totals,
+        .host_only = sandbox.host_only,
+        .adopted = sandbox.adopted,
+        .of_other_boot = !last.totals.closed && is_of_other_boot(reader),
+    };
+    memcpy(overview->id, header->session, sizeof(overview->id));
+    sandbox_free(&sandbox);
+    return 0;
+}
+
+int session_head_read(const char *path, struct session_head *head, struct error *error)
+{
+    struct journal_reader *reader;
+    struct block_header last;
+    uint64_t offset;
+    int result = journal_reader_open(path, &reader, error);
+
+    *head = (struct session_head){0};
+    if (result < 0)
+        return result;
+    result = journal_reader_last_block(reader, &last, &offset);
+    head->of_other_boot = is_of_other_boot(reader);
+    journal_reader_free(reader);
+    if (result < 0)
+        return error_set(error, -result, "cannot read %s: %s", path, strerror(-result));
+    if (result == 0)
+        return error_set(error, ENODATA, "%s has no whole block", path);
+    char stored[BLOCK_HEADER_SIZE];
+    uint8_t hash[JOURNAL_HASH_SIZE];
+
+    block_header_store(&last, stored);
+    journal_hash((struct text){stored, sizeof(stored)}, hash);
+    sodium_bin2hex(head->hash, sizeof(head->hash), hash, sizeof(hash));
+    head->last_seq = block_last_seq(&last);
+    head->closed = last.totals.closed;
+    return 0;
+}

@@ -1,0 +1,32 @@
+/* What `ls` and retention know of a session, from a few blocks of its file or from the catalog. */
+#pragma once
+
+#include "collector/journal/reader.h"
+
+/* Its texts and labels live in the arena of whoever filled it. */
+struct overview {
+    char id[SESSION_ID_SIZE];
+    struct text name, node, runtime, image;
+    struct text sandbox; /* the same for each session of one sandbox: its pod, else its name */
+    struct text reason;  /* why it ended, or empty */
+    struct value labels; /* a map, or null */
+    int64_t started, latest;
+    uint64_t events, bytes;
+    struct journal_totals totals;
+    bool host_only, adopted;
+    bool of_other_boot; /* known only while it is not closed */
+};
+
+/* -ENODATA if the file has no whole block yet. It moves the reader. */
+int overview_read(struct journal_reader *reader, struct arena *arena, struct overview *overview);
+
+/* The last event's number and the hash of the last block's header, in hex, as node.session has. */
+struct session_head {
+    uint64_t last_seq;
+    char hash[2 * JOURNAL_HASH_SIZE + 1];
+    bool closed;
+    bool of_other_boot;
+};
+
+/* -ENODATA as above. */
+int session_head_read(const char *path, struct session_head *head, struct error *error);
