@@ -1,7 +1,7 @@
 """Boots a guest under QEMU's software emulation, and runs one command in it.
 
-The guest sees one virtiofs share: `root` (its system), `modules`, `mirror/N` (folders that it mounts
-at their paths on the host), all read-only, and the writable `results`. `init` does the rest.
+The guest sees one virtiofs share: `root` (its system), `modules`, `mirror/N` (folders that it
+mounts at their paths on the host), all read-only, and the writable `results`. `init` does the rest.
 """
 
 import os

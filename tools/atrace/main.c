@@ -7,17 +7,6 @@
 #include "collector/base/suggest.h"
 #include "tools/atrace/help.h"
 
-#define COMMAND(name) extern const struct command command_##name;
-#include "commands.def"
-#undef COMMAND
-
-const struct command *const commands[] = {
-#define COMMAND(name) &command_##name,
-#include "commands.def"
-#undef COMMAND
-    NULL,
-};
-
 static const struct command *find_command(const char *name)
 {
     struct suggestion nearest = {.typed = name};
