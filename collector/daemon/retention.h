@@ -8,15 +8,10 @@
 #pragma once
 
 #include "collector/base/error.h"
+#include "collector/config/config.h"
 #include "collector/event/event.h"
 
 struct retention;
-
-struct retention_limits {
-    int64_t age;
-    uint64_t total;
-    uint64_t per_session; /* not enforced here; it sets what one sandbox may fairly keep */
-};
 
 /* How retention writes node.session events. Both are called only inside the calls below. */
 struct retention_recorder {
@@ -25,13 +20,14 @@ struct retention_recorder {
     const char *path;            /* of that session's file; copied */
 };
 
-int retention_start(const char *dir, struct retention_limits limits,
+/* `config` is borrowed until it is replaced, and read only inside these calls. */
+int retention_start(const char *dir, const struct config *config,
                     struct retention_recorder recorder, struct retention **retention,
                     struct error *error);
 
 /* Catalogs the sessions that have just closed, for up to a second, and stops. Accepts NULL. */
 void retention_stop(struct retention *retention);
-void retention_set_limits(struct retention *retention, struct retention_limits limits);
+void retention_set_config(struct retention *retention, const struct config *config);
 
 /* A sandbox's file has had its closing block written. Cheap, and never waits for the disk. */
 void retention_session_closed(struct retention *retention, const char *session);

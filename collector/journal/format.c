@@ -224,3 +224,17 @@ uint32_t block_trailer_load(const char bytes[BLOCK_TRAILER_SIZE])
 
     return text_is(cursor.rest, TRAILER_MAGIC) ? (uint32_t)payload_length : 0;
 }
+
+bool block_load(struct block_header *header, struct text bytes)
+{
+    uint8_t hash[JOURNAL_HASH_SIZE];
+
+    if (bytes.length < BLOCK_HEADER_SIZE || !block_header_load(header, bytes.data) ||
+        bytes.length != block_size(header->payload_length))
+        return false;
+    struct text payload = {bytes.data + BLOCK_HEADER_SIZE, header->payload_length};
+
+    journal_hash(payload, hash);
+    return memcmp(hash, header->payload_hash, sizeof(hash)) == 0 &&
+           block_trailer_load(payload.data + payload.length) == payload.length;
+}

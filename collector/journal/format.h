@@ -92,6 +92,9 @@ void block_trailer_store(uint32_t payload_length, char bytes[BLOCK_TRAILER_SIZE]
 /* The payload's length, or 0 if this is no trailer. */
 uint32_t block_trailer_load(const char bytes[BLOCK_TRAILER_SIZE]);
 
+/* Whether `bytes` are exactly one block, with the right hash. Its signature is not checked. */
+bool block_load(struct block_header *header, struct text bytes);
+
 static inline uint64_t block_size(uint32_t payload_length)
 {
     return (uint64_t)BLOCK_HEADER_SIZE + payload_length + BLOCK_TRAILER_SIZE;

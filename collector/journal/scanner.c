@@ -138,16 +138,14 @@ static void mark_damage(struct piece *piece, uint64_t end, const char *what)
 
 static void check_payload(struct scanner *scanner, struct piece *piece)
 {
-    uint8_t hash[JOURNAL_HASH_SIZE];
     char *bytes = buffer_reserve(&scanner->stored, piece->length);
 
     memcpy(bytes, piece->header_bytes, BLOCK_HEADER_SIZE);
     read_at(scanner, piece->offset + BLOCK_HEADER_SIZE, bytes + BLOCK_HEADER_SIZE,
             piece->length - BLOCK_HEADER_SIZE);
-    journal_hash((struct text){bytes + BLOCK_HEADER_SIZE, piece->header.payload_length}, hash);
     piece->kind = PIECE_BLOCK;
     piece->bytes = (struct text){bytes, piece->length};
-    if (memcmp(hash, piece->header.payload_hash, sizeof(hash)) != 0)
+    if (!block_load(&piece->header, piece->bytes))
         mark_damage(piece, piece->offset + piece->length,
                     "a block's contents do not match its hash");
 }
