@@ -10,6 +10,9 @@ BUILD ?= build
 # Prerequisites that install the packages for some purposes: see mk/setup.mk.
 needs = $(addprefix $(BUILD)/setup/,$(1))
 
+# For the long targets: uses every core, unless the caller chose otherwise with -j.
+MAKE_IN_PARALLEL = $(MAKE) --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
+
 include mk/build.mk
 include $(filter-out mk/build.mk,$(sort $(wildcard mk/*.mk)))
 

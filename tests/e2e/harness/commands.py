@@ -23,12 +23,13 @@ def run(*argv: Any, status: int | None = 0, **options: Any) -> Result:
     The options are those of subprocess.run, but `env` adds to a small, fixed environment.
     """
     defaults: dict[str, Any] = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    defaults["timeout"] = 2 * PATIENCE
     if "input" not in options:
         defaults["stdin"] = subprocess.DEVNULL
     if options.get("text", True):
         defaults |= {"encoding": "utf-8", "errors": "surrogateescape"}
     options["env"] = ENVIRONMENT | options.get("env", {})
-    result = subprocess.run(words(argv), **(defaults | {"timeout": PATIENCE * 2} | options))
+    result = subprocess.run(words(argv), **(defaults | options))
     if status is not None and result.returncode != status:
         raise AssertionError(
             f"{str(result.args)[:500]} exited with {result.returncode}, not {status}:\n"
