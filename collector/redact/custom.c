@@ -1,0 +1,112 @@
+#include "collector/redact/custom.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "collector/base/pattern.h"
+#include "collector/redact/values.h"
+
+enum {
+    STEPS_PER_EVENT = 128 << 10,
+    STEPS_PER_BYTE = 32,
+    WORD_CONTEXT = 256, /* how far a match may reach past its first word, once steps are short */
+};
+
+struct custom_pattern {
+    struct pattern *exact, *caseless;
+    int64_t steps;
+};
+
+int custom_compile(struct custom *custom, const char *const *expressions, size_t count,
+                   struct error *error)
+{
+    struct error cause;
+
+    custom->patterns = memory_zeroed(count + 1, sizeof(*custom->patterns));
+    custom->count = count;
+    for (size_t i = 0; i < count; i++) {
+        struct custom_pattern *pattern = &custom->patterns[i];
+
+        /* The expression is not quoted: it may be the secret itself. */
+        if (pattern_new(expressions[i], PATTERN_NOT_EMPTY, &pattern->exact, &cause) < 0 ||
+            pattern_new(expressions[i], PATTERN_NOT_EMPTY | PATTERN_IGNORE_CASE, &pattern->caseless,
+                        &cause) < 0)
+            return error_set(error, EINVAL, "redact: pattern %zu is not a regular expression: %s",
+                             i + 1, cause.message);
+    }
+    return 0;
+}
+
+void custom_free(struct custom *custom)
+{
+    for (size_t i = 0; i < custom->count; i++) {
+        pattern_free(custom->patterns[i].exact);
+        pattern_free(custom->patterns[i].caseless);
+    }
+    free(custom->patterns);
+    *custom = (struct custom){0};
+}
+
+void custom_begin_event(struct custom *custom)
+{
+    for (size_t i = 0; i < custom->count; i++)
+        custom->patterns[i].steps = STEPS_PER_EVENT;
+}
+
+/* False if it gave up; all before `search->from` is settled even so. */
+static bool find_all(struct pattern *pattern, struct pattern_search *search, struct spans *found)
+{
+    while (search->from <= search->last_start && search->from < search->subject.length) {
+        enum pattern_result result = pattern_find(pattern, search);
+
+        if (result != PATTERN_FOUND)
+            return result == PATTERN_ABSENT;
+        struct text whole = pattern_match(pattern, search->subject, NULL);
+        size_t end = (size_t)(whole.data - search->subject.data) + whole.length;
+
+        spans_add(found, pattern_match(pattern, search->subject, "secret"), false);
+        search->from = end > search->from ? end : search->from + 1;
+    }
+    return true;
+}
+
+/* Each word pays for itself, so a costly one is withheld alone and the command around it stays. */
+static void find_by_word(struct pattern *pattern, struct pattern_search *search,
+                         struct spans *found)
+{
+    struct text text = search->subject;
+
+    while (search->from < text.length) {
+        size_t start = search->from, word = start;
+
+        while (word < text.length && value_breaks_at(text.data[word]))
+            word++;
+        size_t end = word;
+
+        while (end < text.length && !value_breaks_at(text.data[end]))
+            end++;
+        search->subject = text_head(text, end + WORD_CONTEXT);
+        search->last_start = end - 1;
+        search->steps += STEPS_PER_BYTE * (int64_t)(end - start);
+        if (!find_all(pattern, search, found))
+            spans_add(found, (struct text){text.data + word, end - word}, true);
+        search->from = search->from > end ? search->from : end;
+    }
+}
+
+void custom_find(struct custom *custom, struct text text, bool caseless, struct spans *found)
+{
+    for (size_t i = 0; i < custom->count; i++) {
+        struct custom_pattern *both = &custom->patterns[i];
+        struct pattern *pattern = caseless ? both->caseless : both->exact;
+        struct pattern_search search = {
+            .subject = text,
+            .last_start = text.length,
+            .steps = both->steps + STEPS_PER_BYTE * (int64_t)text.length,
+        };
+
+        if (!find_all(pattern, &search, found))
+            find_by_word(pattern, &search, found);
+        both->steps = search.steps;
+    }
+}
