@@ -8,7 +8,9 @@ import pytest
 pytest.register_assert_rewrite("harness")
 
 from harness import lanes  # noqa: E402
+from harness.network import Network  # noqa: E402
 from harness.node import Node  # noqa: E402
+from harness.puppet import Puppet  # noqa: E402
 from harness.scratch import scratch_folder  # noqa: E402
 
 
@@ -73,3 +75,16 @@ def sandbox(node):
     """A new, empty sandbox on the shared node."""
     with node.sandbox() as made:
         yield made
+
+
+@pytest.fixture
+def network():
+    """Puts the test, and what it starts from now on, in a network namespace with only loopback."""
+    with Network() as entered:
+        yield entered
+
+
+@pytest.fixture
+def puppet(sandbox, network):
+    """A process in `sandbox` and `network` that makes the system calls that it is told to."""
+    return Puppet(sandbox.spawn)

@@ -56,12 +56,10 @@ class Node:
             self.settings[name] = old | value if isinstance(old, dict) else value
         self.config.write_text(json.dumps(self.settings, indent=2, default=os.fspath))
 
-    def start(self, env: dict[str, str] | None = None, **settings: Any) -> Self:
-        """Starts the daemon, with any changes to the settings, and waits until it captures."""
-        if settings:
-            self.configure(**settings)
+    def launch(self, env: dict[str, str] | None = None) -> subprocess.Popen[bytes]:
+        """Starts the daemon without waiting for it."""
         with open(self.scratch / "atraced.log", "ab") as log:
-            daemon = self.daemon = subprocess.Popen(
+            self.daemon = subprocess.Popen(
                 [ATRACED, "--config", self.config],
                 env=commands.ENVIRONMENT | self.env | (env or {}),
                 stdin=subprocess.DEVNULL,
@@ -69,6 +67,13 @@ class Node:
                 stderr=log,
                 start_new_session=True,
             )
+        return self.daemon
+
+    def start(self, env: dict[str, str] | None = None, **settings: Any) -> Self:
+        """Starts the daemon, with any changes to the settings, and waits until it captures."""
+        if settings:
+            self.configure(**settings)
+        daemon = self.launch(env)
 
         def is_ready() -> bool:
             assert daemon.poll() is None, f"atraced exited with {daemon.returncode}:\n{self.log()}"

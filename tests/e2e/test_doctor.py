@@ -1,0 +1,73 @@
+"""The self-test, `status`, and refusals on a machine that cannot record."""
+
+import pytest
+
+from harness import lanes
+from harness.commands import run
+from harness.footprint import instance_name, pin_folder
+from harness.paths import ATRACE, ATRACED
+from harness.waiting import wait_for
+
+
+@pytest.mark.kernel
+def test_doctor_names_the_sensor_and_proves_the_hooks(idle_node):
+    idle_node.configure(capture={"sensor": "auto" if lanes.SENSOR == "vfs" else lanes.SENSOR})
+    report = idle_node.atrace("doctor", "--config", idle_node.config).stdout
+    assert any("sensor" in line and lanes.SENSOR in line for line in report.splitlines()), report
+    for subject in ("BTF", "cgroup", "exec", "connect", "write"):
+        assert subject in report
+
+
+def test_a_hook_that_never_fires_is_named_at_the_next_start(private_node):
+    links = pin_folder(instance_name(private_node)) / "links"
+    private_node.kill()
+    (link,) = links.glob("*exit_process*") or links.glob("*process_exit*")
+    link.unlink()
+    private_node.start()
+    assert private_node.events("node").of("node.start")[-1]["failed_hooks"]
+
+
+def test_status_shows_the_sensor_the_ring_and_loss(node, sandbox):
+    wait_for(lambda: node.status()["sessions_running"] >= 1, "the sandbox to be counted")
+    status = node.status()
+    assert (status["sensor"], status["ring_size"]) == (lanes.SENSOR, 32 << 20)
+    shown = node.atrace("status").stdout.lower()
+    for word in (lanes.SENSOR, "ring", "los"):
+        assert word in shown
+
+
+def test_status_without_a_collector(idle_node):
+    assert "no atraced is running" in idle_node.atrace("status", status=1).stderr
+
+
+def test_a_second_collector_for_one_folder_is_refused(node):
+    assert "another atraced" in run(ATRACED, "--config", node.config, status=1).stderr
+    node.atrace("status")
+
+
+def test_a_kernel_without_btf_is_refused(idle_node):
+    script = 'mount -t tmpfs none /sys/kernel/btf && exec "$@"'
+    command = [
+        "unshare",
+        "--mount",
+        "sh",
+        "-c",
+        script,
+        "sh",
+        ATRACED,
+        "--config",
+        idle_node.config,
+    ]
+    assert "CONFIG_DEBUG_INFO_BTF" in run(*command, status=1).stderr
+
+
+@pytest.mark.boot("cgroup-v1")
+def test_a_host_with_only_cgroup_v1_is_refused(scratch):
+    for command, status in (
+        ([ATRACED], 1),
+        ([ATRACE, "doctor"], 1),
+        ([ATRACE, "run", "true"], 125),
+    ):
+        refusal = run(*command, env={"ATRACE_DIR": str(scratch)}, status=status)
+        assert "cgroup v2" in refusal.stdout + refusal.stderr
+        assert "mount" in refusal.stdout + refusal.stderr
