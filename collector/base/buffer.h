@@ -35,6 +35,13 @@ static inline void buffer_add_text(struct buffer *buffer, struct text text)
     buffer_add(buffer, text.data, text.length);
 }
 
+/* Replaces the contents with `text`, which must lie outside the buffer. */
+static inline void buffer_set(struct buffer *buffer, struct text text)
+{
+    buffer->length = 0;
+    buffer_add_text(buffer, text);
+}
+
 static inline void buffer_add_string(struct buffer *buffer, const char *string)
 {
     buffer_add(buffer, string, strlen(string));

@@ -77,6 +77,38 @@ static inline struct text text_basename(struct text path)
     return slash ? text_skip(path, (size_t)(slash - path.data) + 1) : path;
 }
 
+/* What stands before the last slash; empty if there is none. */
+static inline struct text text_dirname(struct text path)
+{
+    size_t length = path.length - text_basename(path).length;
+
+    return text_head(path, length ? length - 1 : 0);
+}
+
+/* The text less `suffix`, or all of it if it does not end so. */
+static inline struct text text_without(struct text text, const char *suffix)
+{
+    return text_ends_with(text, suffix) ? text_head(text, text.length - strlen(suffix)) : text;
+}
+
+/* What follows the first `part`; empty if there is none. */
+static inline struct text text_after(struct text text, const char *part)
+{
+    const char *found = text.length ? memmem(text.data, text.length, part, strlen(part)) : NULL;
+
+    return found ? text_skip(text, (size_t)(found - text.data) + strlen(part)) : TEXT("");
+}
+
+/* Without spaces, tabs and line ends at either end. */
+static inline struct text text_trim(struct text text)
+{
+    while (text.length && memchr(" \t\r\n", text.data[0], 4))
+        text = text_skip(text, 1);
+    while (text.length && memchr(" \t\r\n", text.data[text.length - 1], 4))
+        text.length--;
+    return text;
+}
+
 /* Copies as much as fits into `size` bytes, with a NUL after it. */
 static inline void text_copy(char *to, size_t size, struct text from)
 {

@@ -1,0 +1,68 @@
+/* What the collector and its helpers say to each other, over a SOCK_SEQPACKET pair. */
+#pragma once
+
+#include "collector/base/buffer.h"
+#include "collector/base/cursor.h"
+
+enum {
+    MESSAGE_LIMIT = 65536, /* bytes of a body */
+    HELPER_SOCKET = 3,     /* a helper's end of the pair */
+    WHEREABOUTS_PIDS = 5,
+};
+
+enum message_kind {
+    /* To a helper. It answers each with MESSAGE_DONE, after any others. */
+    MESSAGE_HASH,     /* whereabouts, program_identity, path */
+    MESSAGE_EVIDENCE, /* whereabouts, then see packages/request.h */
+    MESSAGE_RELEASE,  /* sent twice: with a root to hold, and without, to let go of it */
+    /* From a helper. */
+    MESSAGE_ROOT,    /* the root of the process that the request named */
+    MESSAGE_VERDICT, /* on one package */
+    MESSAGE_DONE,    /* also the first thing that a new helper says */
+};
+
+/* Keeps a sandbox's files within reach after its processes are gone. */
+struct root_handle {
+    int root;   /* O_PATH, so that closing it never waits for a file system; -1 if there is none */
+    int mounts; /* the mount namespace, whose end would detach everything below the root */
+};
+
+#define NO_ROOT ((struct root_handle){-1, -1})
+
+/* Where a helper may look for a sandbox's root. */
+struct whereabouts {
+    uint32_t
+        pids[WHEREABOUTS_PIDS]; /* the process itself, then members that may outlive it; or 0 */
+    uint16_t confined;          /* the sandbox is known to have a root of its own */
+    uint16_t wants_root;        /* send MESSAGE_ROOT if the root is a new one */
+};
+
+/* The key of the hash cache. It has no padding. */
+struct program_identity {
+    uint64_t device;
+    uint64_t inode;
+    uint64_t size;
+    int64_t change_time;
+};
+
+/* The body of MESSAGE_DONE after MESSAGE_HASH; there is none if the file could not be read. */
+struct program_digest {
+    char sha256[65];
+    uint8_t forgeable; /* a process serves the file, and can give it any identity */
+};
+
+struct message {
+    enum message_kind kind;
+    struct text body;
+    struct root_handle root; /* the receiver closes it */
+};
+
+/* Both return 0 or a negative errno: -EPIPE once the other end is gone. */
+int message_send(int socket, enum message_kind kind, struct text body, struct root_handle root);
+int message_receive(int socket, char room[MESSAGE_LIMIT], struct message *message);
+
+/* A text inside a body stands behind its length. */
+void message_add_text(struct buffer *body, struct text text);
+struct text message_take_text(struct cursor *body);
+
+void root_handle_close(struct root_handle *handle);
