@@ -4,9 +4,9 @@ UNIT_TESTS := $(addprefix $(BUILD)/tests/unit/,$(call names_in,tests/unit/*_test
 FUZZERS := $(addprefix $(BUILD)/tests/fuzz/,$(call names_in,tests/fuzz/*_fuzz.c))
 TEST_PROGRAMS := $(addprefix $(BUILD)/tests/programs/,$(call names_in,tests/programs/*.c))
 
-.PHONY: test unit-tests fuzzers test-programs e2e-ready
+.PHONY: test e2e-ready unit-tests fuzzers test-programs
 test:
-	@$(MAKE_IN_PARALLEL) e2e-ready unit-tests fuzzers
+	@$(MAKE_IN_PARALLEL) e2e-ready deb unit-tests fuzzers
 	@ATRACE_TEST_BUILD=$(BUILD) tests/run $(LANES)
 
 unit-tests: $(UNIT_TESTS)

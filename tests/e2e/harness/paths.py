@@ -24,3 +24,9 @@ def program(name: str) -> Path:
     path = BUILD / "tests/programs" / name
     assert path.exists(), f"{path} is missing: run `make test-programs`"
     return path
+
+
+def debian_package() -> Path:
+    path = next(BUILD.glob("atrace_*.deb"), None)
+    assert path, "the package is missing: run `make deb`"
+    return path
