@@ -51,3 +51,9 @@ static inline uint64_t cursor_big_endian(struct cursor *cursor, size_t size)
         number = number << 8 | (uint8_t)bytes.data[i];
     return number;
 }
+
+/* The bytes that follow their own length, which is a number of `size` bytes in network order. */
+static inline struct text cursor_counted(struct cursor *cursor, size_t size)
+{
+    return cursor_take(cursor, cursor_big_endian(cursor, size));
+}

@@ -17,5 +17,9 @@ const char *const *runtime_patterns(const char *runtime);
 bool runtime_describe(const char *runtime, const char *cgroup, struct event *event,
                       struct arena *arena);
 
+/* As runtime_describe, with the runtimes' files looked for below the folder `root`. */
+bool runtime_describe_under(const char *root, const char *runtime, const char *cgroup,
+                            struct event *event, struct arena *arena);
+
 /* The event shows that a session's workload runs on a kernel of its own (gVisor, a microVM). */
 bool runtime_reveals_guest_kernel(const struct event *event);

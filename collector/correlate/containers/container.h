@@ -1,0 +1,48 @@
+/*
+ * Reading what an engine's files say about one container. Those files hold its environment too, so
+ * only named parts are ever copied out. A rootless engine's files are written by its user, and
+ * are hostile.
+ */
+#pragma once
+
+#include <jansson.h>
+#include <sys/types.h>
+
+#include "collector/event/event.h"
+
+struct container {
+    const char *root; /* goes before every path; empty for the real files */
+    const char *id;   /* hex digits */
+    uid_t owner;      /* who runs the engine */
+    struct event *event;
+    struct arena *arena;
+};
+
+/* One for each engine. False if its files do not know the container. */
+bool docker_describe(struct container *container);
+bool kubernetes_describe(struct container *container);
+bool podman_describe(struct container *container);
+
+/* Formats a path, in the container's arena. */
+#define container_path(container, ...) (arena_printf((container)->arena, __VA_ARGS__).data)
+
+/* `folder` in the home of the engine's user; NULL for root, or a user with no home. */
+const char *container_in_home(const struct container *container, const char *folder);
+
+/* Reads a regular file of at most `limit` bytes that root or the engine's user owns. */
+bool container_read(const struct container *container, const char *path, size_t limit,
+                    struct buffer *out);
+
+/* The same, parsed, for json_decref; or NULL. */
+json_t *container_read_json(const struct container *container, const char *path);
+
+/* Parses the JSON that a string holds, for json_decref; or NULL. */
+json_t *container_parse_string(const json_t *string);
+
+/* These ignore a value that is NULL, empty or of the wrong kind. */
+void container_set(struct container *container, enum field field, const json_t *string);
+void container_set_labels(struct container *container, json_t *object);
+
+/* Marks the session host-only if the OCI runtime of that name or path brings a kernel of its own.
+ */
+void container_set_handler(struct container *container, const json_t *string);
