@@ -79,20 +79,20 @@ int encoding_normalise(const char *path, struct text source, struct buffer *out,
     enum encoding encoding = guess_encoding(source);
     struct cursor input = cursor_of(source);
     uint32_t opener = 0; /* the line's first character after its indentation */
-    bool after_return = false;
+    uint32_t previous = 0;
     unsigned line = 1;
 
     while (input.rest.length) {
         uint32_t character = take_character(&input, encoding);
-        bool skip = (character == '\n' && after_return) ||
+        bool skip = (character == '\n' && previous == '\r') ||
                     (character == BYTE_ORDER_MARK && !opener) ||
                     (character == END_OF_FILE_MARK && !input.rest.length);
 
-        after_return = character == '\r';
-        if (after_return)
-            character = '\n';
-        if (character == NO_BREAK_SPACE && !opener)
+        if (character == NO_BREAK_SPACE && (!opener || previous == ':' || previous == '-'))
             character = ' ';
+        previous = character;
+        if (character == '\r')
+            character = '\n';
         if (skip || (opener == '#' && !is_printable(character)))
             continue;
         if (!is_printable(character))

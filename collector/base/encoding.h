@@ -6,9 +6,9 @@
 
 /*
  * Appends `source`, which is UTF-8 or UTF-16, as UTF-8 with no BOM and with \n for each line end.
- * No-break spaces that indent a line, as pasted from a web page, become spaces. A control
- * character, or a byte of another encoding outside a line of # comment, is -EINVAL, as "PATH:LINE:
- * cause".
+ * No-break spaces that indent a line or follow : or -, as pasted from a web page, become spaces.
+ * A control character or a byte of another encoding is dropped from a line of # comment, and is
+ * -EINVAL elsewhere, as "PATH:LINE: cause".
  */
 int encoding_normalise(const char *path, struct text source, struct buffer *out,
                        struct error *error);

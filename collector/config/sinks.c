@@ -100,6 +100,7 @@ static void read_kafka(struct setting entry, struct sink_config *sink)
 static void read_file(struct setting entry, struct sink_config *sink)
 {
     struct setting rotate = setting_child(entry, "rotate");
+    struct setting size = setting_child(rotate, "size");
 
     sink->path = setting_path(setting_child(entry, "path"));
     if (!sink->path)
@@ -109,7 +110,10 @@ static void read_file(struct setting entry, struct sink_config *sink)
     sink->keep = DEFAULT_KEEP;
     sink->gzip = true;
     setting_section(rotate, (const char *[]){"size", "keep", "gzip", NULL});
-    setting_size(setting_child(rotate, "size"), 1024, INT64_MAX, &sink->rotate_size);
+    if (size.node && setting_truth_of(size.node->text) == 0)
+        sink->rotate_size = 0;
+    else
+        setting_size(size, 1024, INT64_MAX, &sink->rotate_size);
     setting_number(setting_child(rotate, "keep"), 1, 100000, &sink->keep);
     setting_bool(setting_child(rotate, "gzip"), &sink->gzip);
 }
