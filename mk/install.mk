@@ -10,13 +10,20 @@ ZSHDIR ?= $(DATADIR)/zsh/site-functions
 SYSCONFDIR ?= $(if $(filter /usr /usr/local,$(PREFIX:/=)),/etc,$(PREFIX)/etc)
 SETTINGS = $(DESTDIR)$(SYSCONFDIR)/atrace/atrace.yaml
 
-# These three get the list of commands in place of their line that says @COMMANDS@.
-DESCRIBED := $(addprefix $(BUILD)/described/,man/atrace.1 completion/atrace.bash completion/atrace.zsh)
+# These files of tools/ get a generated body in place of their line that says @BODY@.
+DESCRIBED := $(addprefix $(BUILD)/described/,man/atrace.1 man/atrace.yaml.5 completion/atrace.bash \
+	completion/atrace.zsh)
 
-$(DESCRIBED): $(BUILD)/described/%: tools/% $(BUILD)/describe/commands
+$(DESCRIBED): $(BUILD)/described/%: tools/% $(BUILD)/described/%.body
+	@sed -e '/@BODY@/{r $@.body' -e 'd}' $< >$@
+
+$(BUILD)/described/%.body: $(BUILD)/describe/commands
 	@mkdir -p $(@D)
-	@$(BUILD)/describe/commands $(subst .,,$(suffix $@)) >$@.commands
-	@sed -e '/@COMMANDS@/{r $@.commands' -e 'd}' $< >$@
+	@$< $(subst .,,$(suffix $*)) >$@
+
+$(BUILD)/described/man/atrace.yaml.5.body: tools/man/from-markdown.awk docs/settings.md
+	@mkdir -p $(@D)
+	@awk -f $^ >$@
 
 # Each is $(call ACTION,SOURCE,DESTINATION,KIND), so that install and uninstall cannot disagree.
 define each_installed_file
@@ -25,7 +32,7 @@ $(call $(1),$(BUILD)/atraced,$(SBINDIR)/atraced,program)
 $(call $(1),$(BUILD)/atrace-exporter,$(SBINDIR)/atrace-exporter,program)
 $(call $(1),tools/packaging/atraced.service,$(UNITDIR)/atraced.service,template)
 $(call $(1),$(BUILD)/described/man/atrace.1,$(DATADIR)/man/man1/atrace.1,template)
-$(call $(1),tools/man/atrace.yaml.5,$(DATADIR)/man/man5/atrace.yaml.5,template)
+$(call $(1),$(BUILD)/described/man/atrace.yaml.5,$(DATADIR)/man/man5/atrace.yaml.5,template)
 $(call $(1),tools/man/atraced.8,$(DATADIR)/man/man8/atraced.8,template)
 $(call $(1),tools/man/atrace-exporter.8,$(DATADIR)/man/man8/atrace-exporter.8,data)
 $(call $(1),$(BUILD)/described/completion/atrace.bash,$(DATADIR)/bash-completion/completions/atrace,data)

@@ -3,7 +3,7 @@
 
 _atrace_describe() {
     case $1 in
-    # @COMMANDS@
+    # @BODY@
     esac
 }
 
