@@ -12,7 +12,7 @@ test:
 unit-tests: $(UNIT_TESTS)
 fuzzers: $(FUZZERS)
 test-programs: $(TEST_PROGRAMS)
-e2e-ready: all test-programs $(call needs,test python)
+e2e-ready: all test-programs $(call needs,test python packages)
 
 # One instrumented library serves the unit tests and the fuzzers.
 SANITIZE := -O1 -g -fno-omit-frame-pointer -fsanitize=address,undefined -fno-sanitize-recover=all

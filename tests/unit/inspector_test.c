@@ -1,0 +1,291 @@
+/* Program hashes, and the helpers that make them. */
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+#include <dirent.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "collector/base/files.h"
+#include "collector/correlate/inspector/hashes.h"
+#include "collector/correlate/inspector/sandbox_files.h"
+#include "tests/unit/support/inspected.h"
+
+#define SHA256_OF_ABC "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad"
+
+enum {
+    NO_SUCH_PID = 1 << 30
+};
+
+static struct program_file program_at(const char *path)
+{
+    struct stat status;
+
+    assert_int_equal(stat(path, &status), 0);
+    return (struct program_file){.inode = status.st_ino,
+                                 .size = (uint64_t)status.st_size,
+                                 .change_time = sandbox_change_time(&status),
+                                 .device = (uint32_t)status.st_dev,
+                                 .pid = NO_SUCH_PID,
+                                 .path = text_of(path)};
+}
+
+static enum hash_state await_hash(struct inspected *test, struct inspection *session,
+                                  const struct program_file *file, char sha256[65])
+{
+    enum hash_state state;
+
+    while ((state = inspection_hash(session, file, sha256)) == HASH_PENDING)
+        inspected_step(test);
+    return state;
+}
+
+static void assert_hashes_abc(struct inspected *test, struct inspection *session, const char *name)
+{
+    struct program_file file = program_at(inspected_write(test, name, "abc"));
+    char sha256[65];
+
+    assert_int_equal(await_hash(test, session, &file, sha256), HASH_READY);
+    assert_string_equal(sha256, SHA256_OF_ABC);
+}
+
+/* This process has no other children. */
+static size_t find_helpers(pid_t helpers[64])
+{
+    DIR *listing = opendir("/proc");
+    struct buffer status = {0};
+    char parent[32];
+    size_t count = 0;
+
+    assert_non_null(listing);
+    (void)snprintf(parent, sizeof(parent), "\nPPid:\t%d\n", getpid());
+    for (const struct dirent *entry; (entry = readdir(listing));) {
+        char path[PATH_MAX];
+        pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
+
+        files_path(path, "/proc/%d/status", pid);
+        if (files_read(AT_FDCWD, path, 65536, &status) == 0 &&
+            text_contains(buffer_text(&status), parent) &&
+            !text_contains(buffer_text(&status), "zombie"))
+            helpers[count++] = pid;
+    }
+    closedir(listing);
+    buffer_free(&status);
+    return count;
+}
+
+static void signal_helpers(int number)
+{
+    pid_t helpers[64];
+
+    for (size_t count = find_helpers(helpers); count--;)
+        assert_int_equal(kill(helpers[count], number), 0);
+}
+
+static size_t count_descriptors(void)
+{
+    DIR *listing = opendir("/proc/self/fd");
+    size_t count = 0;
+
+    assert_non_null(listing);
+    while (readdir(listing))
+        count++;
+    closedir(listing);
+    return count;
+}
+
+static void a_program_is_hashed_once_for_all_sessions(void **state)
+{
+    struct inspected *test = *state;
+    struct inspection *other = inspected_new_session(test);
+    char sha256[65];
+
+    assert_hashes_abc(test, test->inspection, "tool");
+    struct program_file file = program_at(inspected_path(test, "tool"));
+
+    assert_int_equal(unlink(file.path.data), 0);
+    assert_int_equal(inspection_hash(other, &file, sha256), HASH_READY);
+    assert_string_equal(sha256, SHA256_OF_ABC);
+    inspection_free(other);
+}
+
+static void a_running_program_needs_no_path(void **state)
+{
+    struct inspected *test = *state;
+    struct program_file file = program_at("/proc/self/exe");
+    char sha256[65];
+
+    file.path = TEXT("/memfd:gone");
+    assert_int_equal(await_hash(test, test->inspection, &file, sha256), HASH_UNAVAILABLE);
+    file.pid = (uint32_t)getpid();
+    assert_int_equal(await_hash(test, test->inspection, &file, sha256), HASH_READY);
+}
+
+static void another_file_at_the_path_is_not_hashed(void **state)
+{
+    struct inspected *test = *state;
+    struct program_file real = program_at(inspected_write(test, "tool", "abc"));
+    struct program_file others[] = {real, real, real};
+    char sha256[65];
+
+    others[0].inode++;
+    others[1].size++;
+    others[2].change_time++;
+    for (size_t i = 0; i < ARRAY_LENGTH(others); i++)
+        assert_int_equal(await_hash(test, test->inspection, &others[i], sha256), HASH_UNAVAILABLE);
+}
+
+static void a_fifo_or_a_huge_file_is_refused(void **state)
+{
+    struct inspected *test = *state;
+    char sha256[65];
+
+    assert_int_equal(mkfifo(inspected_path(test, "fifo"), 0700), 0);
+    struct program_file file = program_at(inspected_path(test, "fifo"));
+
+    assert_int_equal(await_hash(test, test->inspection, &file, sha256), HASH_UNAVAILABLE);
+    file.size = (uint64_t)SANDBOX_HASH_LIMIT + 1;
+    assert_int_equal(inspection_hash(test->inspection, &file, sha256), HASH_UNAVAILABLE);
+}
+
+static void a_hash_is_cached_even_if_its_session_has_ended(void **state)
+{
+    struct inspected *test = *state;
+    struct inspection *brief = inspected_new_session(test);
+    struct program_file file = program_at(inspected_write(test, "tool", "abc"));
+    char sha256[65];
+
+    assert_hashes_abc(test, test->inspection, "first");
+    assert_int_equal(inspection_hash(brief, &file, sha256), HASH_PENDING);
+    inspection_free(brief);
+    while (inspector_poll(test->inspector))
+        inspected_step(test);
+    assert_int_equal(inspection_hash(test->inspection, &file, sha256), HASH_READY);
+}
+
+static void hung_helpers_hold_up_only_their_own_sessions(void **state)
+{
+    struct inspected *test = *state;
+    struct inspection *neighbour = inspected_new_session(test);
+    struct program_file file = program_at(inspected_write(test, "slow", "abc"));
+    char sha256[65];
+
+    assert_hashes_abc(test, test->inspection, "first");
+    signal_helpers(SIGSTOP);
+    assert_int_equal(inspection_hash(test->inspection, &file, sha256), HASH_PENDING);
+    file.size = 100 << 20;
+    assert_int_equal(inspection_hash(test->inspection, &file, sha256), HASH_PENDING);
+
+    assert_hashes_abc(test, neighbour, "quick");
+    assert_int_equal(inspection_hash(test->inspection, &file, sha256), HASH_PENDING);
+    inspection_free(neighbour);
+}
+
+static void dead_helpers_are_replaced(void **state)
+{
+    struct inspected *test = *state;
+    struct program_file file = program_at(inspected_write(test, "tool", "abc"));
+    char sha256[65];
+
+    assert_hashes_abc(test, test->inspection, "first");
+    signal_helpers(SIGSTOP);
+    assert_int_equal(inspection_hash(test->inspection, &file, sha256), HASH_PENDING);
+    signal_helpers(SIGKILL);
+    assert_int_equal(await_hash(test, test->inspection, &file, sha256), HASH_UNAVAILABLE);
+    while (find_helpers((pid_t[64]){0}) < 2)
+        inspected_step(test);
+    assert_hashes_abc(test, test->inspection, "second");
+}
+
+static void a_session_queues_only_so_much(void **state)
+{
+    struct inspected *test = *state;
+    struct program_file file = program_at(inspected_write(test, "tool", "abc"));
+    char sha256[65];
+    size_t pending = 0;
+
+    for (file.inode = 0; file.inode < 1000; file.inode++)
+        pending += inspection_hash(test->inspection, &file, sha256) == HASH_PENDING;
+    assert_int_equal(pending, 256);
+}
+
+static void sessions_leave_no_descriptors(void **state)
+{
+    struct inspected *test = *state;
+    struct program_file file = program_at(inspected_write(test, "tool", "abc"));
+    struct inspection *live[1000] = {NULL};
+    pid_t helpers[64];
+    char sha256[65];
+    size_t before = count_descriptors() - 2 * find_helpers(helpers);
+
+    for (size_t i = 0; i < 20000; i++, file.inode++) {
+        struct inspection **session = &live[i % ARRAY_LENGTH(live)];
+
+        inspection_free(*session);
+        *session = inspected_new_session(test);
+        assert_int_equal(inspection_hash(*session, &file, sha256), HASH_PENDING);
+        if (i % 100 == 0)
+            inspector_poll(test->inspector);
+    }
+    for (size_t i = 0; i < ARRAY_LENGTH(live); i++)
+        inspection_free(live[i]);
+    while (count_descriptors() - 2 * find_helpers(helpers) != before)
+        inspected_step(test);
+}
+
+static void the_cache_is_bounded_and_keeps_what_is_in_use(void **state)
+{
+    const struct program_digest digest = {SHA256_OF_ABC, false};
+    const struct program_identity busy = {.inode = 0};
+    struct hash_cache cache = {0};
+
+    (void)state;
+    for (uint64_t inode = 0; inode < 30000; inode++) {
+        hash_cache_add(&cache, &(struct program_identity){.inode = inode}, &digest, 1);
+        assert_non_null(hash_cache_find(&cache, &busy, 2));
+    }
+    assert_int_equal(cache.by_identity.count, 8192);
+    assert_null(hash_cache_find(&cache, &(struct program_identity){.inode = 1}, 1));
+    hash_cache_free(&cache);
+}
+
+static void a_forgeable_hash_is_not_shared(void **state)
+{
+    const struct program_identity identity = {.inode = 7};
+    struct hash_cache cache = {0};
+
+    (void)state;
+    hash_cache_add(&cache, &identity, &(struct program_digest){SHA256_OF_ABC, true}, 1);
+    assert_non_null(hash_cache_find(&cache, &identity, 1));
+    assert_null(hash_cache_find(&cache, &identity, 2));
+    hash_cache_free(&cache);
+}
+
+#define TEST(name) cmocka_unit_test_setup_teardown(name, inspected_set_up, inspected_tear_down)
+
+int main(int argc, char **argv)
+{
+    const struct CMUnitTest tests[] = {
+        TEST(a_program_is_hashed_once_for_all_sessions),
+        TEST(a_running_program_needs_no_path),
+        TEST(another_file_at_the_path_is_not_hashed),
+        TEST(a_fifo_or_a_huge_file_is_refused),
+        TEST(a_hash_is_cached_even_if_its_session_has_ended),
+        TEST(hung_helpers_hold_up_only_their_own_sessions),
+        TEST(dead_helpers_are_replaced),
+        TEST(a_session_queues_only_so_much),
+        TEST(sessions_leave_no_descriptors),
+        cmocka_unit_test(the_cache_is_bounded_and_keeps_what_is_in_use),
+        cmocka_unit_test(a_forgeable_hash_is_not_shared),
+    };
+
+    if (argc > 1 && strcmp(argv[1], INSPECTOR_ARGUMENT) == 0)
+        return inspector_main();
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
