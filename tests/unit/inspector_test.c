@@ -1,6 +1,7 @@
 /* Program hashes, and the helpers that make them. */
 #include <setjmp.h>
 #include <stdarg.h>
+#include <stddef.h>
 #include <stdint.h>
 
 #include <cmocka.h>
@@ -139,6 +140,7 @@ static void another_file_at_the_path_is_not_hashed(void **state)
     others[2].change_time++;
     for (size_t i = 0; i < ARRAY_LENGTH(others); i++)
         assert_int_equal(await_hash(test, test->inspection, &others[i], sha256), HASH_UNAVAILABLE);
+    assert_int_equal(await_hash(test, test->inspection, &real, sha256), HASH_READY);
 }
 
 static void a_fifo_or_a_huge_file_is_refused(void **state)
@@ -267,20 +269,18 @@ static void a_forgeable_hash_is_not_shared(void **state)
     hash_cache_free(&cache);
 }
 
-#define TEST(name) cmocka_unit_test_setup_teardown(name, inspected_set_up, inspected_tear_down)
-
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
-        TEST(a_program_is_hashed_once_for_all_sessions),
-        TEST(a_running_program_needs_no_path),
-        TEST(another_file_at_the_path_is_not_hashed),
-        TEST(a_fifo_or_a_huge_file_is_refused),
-        TEST(a_hash_is_cached_even_if_its_session_has_ended),
-        TEST(hung_helpers_hold_up_only_their_own_sessions),
-        TEST(dead_helpers_are_replaced),
-        TEST(a_session_queues_only_so_much),
-        TEST(sessions_leave_no_descriptors),
+        INSPECTED_TEST(a_program_is_hashed_once_for_all_sessions),
+        INSPECTED_TEST(a_running_program_needs_no_path),
+        INSPECTED_TEST(another_file_at_the_path_is_not_hashed),
+        INSPECTED_TEST(a_fifo_or_a_huge_file_is_refused),
+        INSPECTED_TEST(a_hash_is_cached_even_if_its_session_has_ended),
+        INSPECTED_TEST(hung_helpers_hold_up_only_their_own_sessions),
+        INSPECTED_TEST(dead_helpers_are_replaced),
+        INSPECTED_TEST(a_session_queues_only_so_much),
+        INSPECTED_TEST(sessions_leave_no_descriptors),
         cmocka_unit_test(the_cache_is_bounded_and_keeps_what_is_in_use),
         cmocka_unit_test(a_forgeable_hash_is_not_shared),
     };

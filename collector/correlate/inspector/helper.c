@@ -5,7 +5,6 @@
 #include <signal.h>
 #include <sys/capability.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
@@ -13,10 +12,6 @@
 #include "collector/correlate/inspector.h"
 #include "collector/correlate/inspector/sandbox_files.h"
 #include "collector/correlate/packages/examine.h"
-
-enum {
-    MEMORY_LIMIT = 512 << 20 /* hostile JSON takes many times its own size once parsed */
-};
 
 /* Keeps the rights to read any file and to follow another user's /proc/PID/root, if it has them. */
 static int drop_capabilities(void)
@@ -46,9 +41,6 @@ static int confine(void)
     prctl(PR_SET_NAME, "atrace-inspect");
     /* When memory runs out, a helper is the cheapest thing to lose. */
     files_write(AT_FDCWD, "/proc/self/oom_score_adj", TEXT("1000"));
-#ifndef __SANITIZE_ADDRESS__
-    setrlimit(RLIMIT_DATA, &(struct rlimit){MEMORY_LIMIT, MEMORY_LIMIT});
-#endif
     /* If the collector died before this, the first message finds its socket closed. */
     if (chdir("/") < 0 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 || drop_capabilities() < 0 ||
         prctl(PR_SET_PDEATHSIG, SIGKILL) < 0)

@@ -1,10 +1,18 @@
 #include "collector/correlate/packages/evidence.h"
 
 #include <errno.h>
+#include <stdlib.h>
 #include <strings.h>
 
 #include "collector/base/files.h"
 #include "collector/correlate/inspector/sandbox_files.h"
+
+enum {
+    JSON_BUDGET = 256 << 20,
+    ALLOCATION_OVERHEAD = 16
+};
+
+static size_t json_spent;
 
 void evidence_free(struct evidence *evidence)
 {
@@ -68,16 +76,31 @@ int evidence_text(struct evidence *evidence, struct text path, struct text *cont
     return explain(evidence, evidence->loaded_result);
 }
 
+static void *allocate_within_budget(size_t size)
+{
+    json_spent += size + ALLOCATION_OVERHEAD;
+    return json_spent > JSON_BUDGET ? NULL : malloc(size);
+}
+
+/* Hostile JSON takes fifty times its own size once parsed. */
+static int parse(struct text contents, json_t **object)
+{
+    json_spent = 0;
+    json_set_alloc_funcs(allocate_within_budget, free);
+    *object =
+        json_loadb(contents.data, contents.length, JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL, NULL);
+    json_set_alloc_funcs(malloc, free);
+    if (json_is_object(*object))
+        return 0;
+    return json_spent > JSON_BUDGET ? -ENOMEM : -EBADMSG;
+}
+
 int evidence_json(struct evidence *evidence, struct text path, const json_t **object)
 {
     struct text contents;
 
-    if (evidence_text(evidence, path, &contents) == 0 && !evidence->json) {
-        evidence->json = json_loadb(contents.data, contents.length,
-                                    JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL, NULL);
-        if (!json_is_object(evidence->json))
-            evidence->loaded_result = -EBADMSG;
-    }
+    if (evidence_text(evidence, path, &contents) == 0 && !evidence->json)
+        evidence->loaded_result = parse(contents, &evidence->json);
     *object = evidence->json;
     return explain(evidence, evidence->loaded_result);
 }

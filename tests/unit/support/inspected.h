@@ -9,7 +9,7 @@ struct inspected {
     struct inspector *inspector;
     struct inspection *inspection;
     struct lineage lineage;
-    struct process process; /* causes the events; it has this process's pid */
+    struct process process;  /* causes the events; it has this process's pid */
     struct event events[64]; /* the first of those that the sink got */
     size_t count;
     struct arena arena;
@@ -19,6 +19,9 @@ struct inspected {
 /* For cmocka. The test's `main` must call inspector_main when it is run as a helper. */
 int inspected_set_up(void **state);
 int inspected_tear_down(void **state);
+
+#define INSPECTED_TEST(name) \
+    cmocka_unit_test_setup_teardown(name, inspected_set_up, inspected_tear_down)
 
 struct inspection *inspected_new_session(struct inspected *test);
 
