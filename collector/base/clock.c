@@ -20,6 +20,11 @@ int64_t clock_monotonic(void)
     return read_clock(CLOCK_MONOTONIC);
 }
 
+int64_t clock_thread(void)
+{
+    return read_clock(CLOCK_THREAD_CPUTIME_ID);
+}
+
 void clock_sleep(int64_t duration)
 {
     nanosleep(&(struct timespec){duration / SECOND, duration % SECOND}, NULL);

@@ -13,5 +13,8 @@ int64_t clock_wall(void);
 int64_t clock_monotonic(void);
 void clock_sleep(int64_t duration);
 
+/* The CPU time that the calling thread has used. */
+int64_t clock_thread(void);
+
 /* 2026-01-02T03:04:05.000000006Z */
 void clock_add_rfc3339(struct buffer *out, int64_t time);

@@ -1,6 +1,6 @@
 #include "collector/event/codec.h"
 
-#include "collector/event/unpack.h"
+#include "collector/event/packing.h"
 
 enum {
     PART_TYPE,

@@ -3,6 +3,8 @@
 #include <msgpack/pack_define.h>
 #include <msgpack/timestamp.h>
 
+#include "collector/event/packing.h"
+
 /* msgpack-c's packer, instantiated to append to a buffer with no call through a pointer. */
 #define msgpack_pack_inline_func(name) static inline int msgpack_pack##name
 #define msgpack_pack_user struct buffer *
@@ -17,7 +19,7 @@ static void pack_text(struct buffer *out, struct text text)
 }
 
 // NOLINTNEXTLINE(misc-no-recursion): no field type nests deeper than two
-static void pack_value(struct buffer *out, const struct value *value)
+void value_pack(struct buffer *out, const struct value *value)
 {
     size_t items = 0;
 
@@ -44,7 +46,7 @@ static void pack_value(struct buffer *out, const struct value *value)
         break;
     }
     for (size_t i = 0; i < items; i++)
-        pack_value(out, &value->items[i]);
+        value_pack(out, &value->items[i]);
 }
 
 static bool repeats_process(const struct event_encoder *encoder, const struct process *process)
@@ -95,7 +97,7 @@ void event_encode(struct event_encoder *encoder, const struct event *event)
     for (unsigned field = event_next_field(event, 0); field < FIELD_LIMIT_ID;
          field = event_next_field(event, field + 1)) {
         msgpack_pack_uint32(out, field);
-        pack_value(out, &event->values[field]);
+        value_pack(out, &event->values[field]);
     }
 }
 

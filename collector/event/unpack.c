@@ -2,7 +2,7 @@
  * msgpack-c's parser, instantiated with our own callbacks. Its ready-made one would allocate
  * whatever size an array claims, and build a second tree that we would have to convert.
  */
-#include "collector/event/unpack.h"
+#include "collector/event/packing.h"
 
 #define MSGPACK_EMBED_STACK_SIZE UNPACK_DEPTH_LIMIT
 #include <msgpack/unpack.h>

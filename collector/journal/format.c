@@ -3,6 +3,7 @@
 #include <endian.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <pthread.h>
 #include <sodium.h>
 #include <zlib.h>
 
@@ -31,19 +32,45 @@ bool session_id_is_valid(struct text id)
     return id.length == SESSION_ID_LENGTH;
 }
 
-void journal_current_boot(uint8_t boot[JOURNAL_BOOT_SIZE])
+static uint8_t current_boot[JOURNAL_BOOT_SIZE];
+
+static void read_current_boot(void)
 {
     struct buffer id = {0};
 
-    memset(boot, 0, JOURNAL_BOOT_SIZE);
     if (files_read(AT_FDCWD, "/proc/sys/kernel/random/boot_id", 64, &id) == 0)
-        (void)sodium_hex2bin(boot, JOURNAL_BOOT_SIZE, id.data, id.length, "-\n", NULL, NULL);
+        (void)sodium_hex2bin(current_boot, JOURNAL_BOOT_SIZE, id.data, id.length, "-\n", NULL,
+                             NULL);
     buffer_free(&id);
+}
+
+void journal_current_boot(uint8_t boot[JOURNAL_BOOT_SIZE])
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+    pthread_once(&once, read_current_boot);
+    memcpy(boot, current_boot, sizeof(current_boot));
+}
+
+bool journal_is_of_other_boot(const struct journal_header *header)
+{
+    uint8_t boot[JOURNAL_BOOT_SIZE];
+
+    journal_current_boot(boot);
+    return !sodium_is_zero(boot, sizeof(boot)) && memcmp(header->boot, boot, sizeof(boot)) != 0;
 }
 
 void journal_hash(struct text bytes, uint8_t hash[JOURNAL_HASH_SIZE])
 {
     crypto_generichash(hash, JOURNAL_HASH_SIZE, (const uint8_t *)bytes.data, bytes.length, NULL, 0);
+}
+
+void block_header_hash_hex(const char bytes[BLOCK_HEADER_SIZE], char hex[JOURNAL_HASH_HEX_SIZE])
+{
+    uint8_t hash[JOURNAL_HASH_SIZE];
+
+    journal_hash((struct text){bytes, BLOCK_HEADER_SIZE}, hash);
+    sodium_bin2hex(hex, JOURNAL_HASH_HEX_SIZE, hash, sizeof(hash));
 }
 
 void journal_totals_add(struct journal_totals *totals, const struct event *event)
@@ -174,7 +201,7 @@ static bool is_within_limits(const struct block_header *header)
            header->raw_length <= BLOCK_LENGTH_LIMIT && header->payload_length > 0 &&
            header->payload_length <= BLOCK_LENGTH_LIMIT && header->first_seq > 0 &&
            header->first_seq <= (uint64_t)INT64_MAX - header->count &&
-           header->totals.level < ARRAY_LENGTH(journal_level_names) - 1;
+           header->totals.level < JOURNAL_LEVEL_COUNT;
 }
 
 bool block_header_load(struct block_header *header, const char bytes[BLOCK_HEADER_SIZE])

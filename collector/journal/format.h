@@ -14,9 +14,11 @@ enum {
     SESSION_ID_LENGTH = 32, /* lower-case hex digits */
     SESSION_ID_SIZE = SESSION_ID_LENGTH + 1,
     JOURNAL_HASH_SIZE = 32,
+    JOURNAL_HASH_HEX_SIZE = 2 * JOURNAL_HASH_SIZE + 1,
     JOURNAL_BOOT_SIZE = 16,
     JOURNAL_KEY_ID_SIZE = 8,
     JOURNAL_SIGNATURE_SIZE = 64,
+    JOURNAL_LEVEL_COUNT = 6,
 
     JOURNAL_VERSION = 1,
     JOURNAL_MAGIC_SIZE = 8,
@@ -69,13 +71,19 @@ struct block_header {
 };
 
 /* "none", then the levels of findings in rising order, then NULL. */
-extern const char *const journal_level_names[];
+extern const char *const journal_level_names[JOURNAL_LEVEL_COUNT + 1];
 
 bool session_id_is_valid(struct text id);
 
 /* The id of the machine's present boot; zeroes if it cannot be read. */
 void journal_current_boot(uint8_t boot[JOURNAL_BOOT_SIZE]);
+
+/* Whether the file was begun before the last reboot, or on another machine. */
+bool journal_is_of_other_boot(const struct journal_header *header);
 void journal_hash(struct text bytes, uint8_t hash[JOURNAL_HASH_SIZE]);
+
+/* The hash of a block's header as stored, in hex: how node.session names a file's last block. */
+void block_header_hash_hex(const char bytes[BLOCK_HEADER_SIZE], char hex[JOURNAL_HASH_HEX_SIZE]);
 void journal_totals_add(struct journal_totals *totals, const struct event *event);
 
 void journal_header_store(const struct journal_header *header, char bytes[JOURNAL_HEADER_SIZE]);

@@ -8,6 +8,9 @@ struct indicator_query;
 struct listing {
     struct overview *sessions; /* the oldest first */
     size_t count, capacity;
+    size_t uncatalogued; /* closed sessions whose files had to be read */
+    size_t damaged;      /* files that could not be read, or not all through */
+    char first_damaged[SESSION_ID_SIZE];
     struct arena storage;
 };
 

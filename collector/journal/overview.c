@@ -1,27 +1,9 @@
 #include "collector/journal/overview.h"
 
 #include <errno.h>
-#include <pthread.h>
-#include <sodium.h>
 #include <stdlib.h>
 
 #include "collector/event/sandbox.h"
-
-static uint8_t this_boot[JOURNAL_BOOT_SIZE];
-
-static void find_this_boot(void)
-{
-    journal_current_boot(this_boot);
-}
-
-static bool is_of_other_boot(const struct journal_reader *reader)
-{
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-
-    pthread_once(&once, find_this_boot);
-    return !sodium_is_zero(this_boot, sizeof(this_boot)) &&
-           memcmp(journal_reader_header(reader)->boot, this_boot, sizeof(this_boot)) != 0;
-}
 
 static bool enter_block_at(struct journal_reader *reader, uint64_t offset,
                            struct journal_block *block)
@@ -93,11 +75,22 @@ int overview_read(struct journal_reader *reader, struct arena *arena, struct ove
         .totals = last.totals,
         .host_only = sandbox.host_only,
         .adopted = sandbox.adopted,
-        .of_other_boot = !last.totals.closed && is_of_other_boot(reader),
+        .of_other_boot = !last.totals.closed && journal_is_of_other_boot(header),
     };
     memcpy(overview->id, header->session, sizeof(overview->id));
     sandbox_free(&sandbox);
     return 0;
+}
+
+int overview_read_file(const char *path, struct arena *arena, struct overview *overview)
+{
+    struct journal_reader *reader;
+    int result = journal_reader_open(path, &reader, NULL);
+
+    if (result == 0)
+        result = overview_read(reader, arena, overview);
+    journal_reader_free(reader);
+    return result;
 }
 
 int session_head_read(const char *path, struct session_head *head, struct error *error)
@@ -111,18 +104,16 @@ int session_head_read(const char *path, struct session_head *head, struct error 
     if (result < 0)
         return result;
     result = journal_reader_last_block(reader, &last, &offset);
-    head->of_other_boot = is_of_other_boot(reader);
+    head->of_other_boot = journal_is_of_other_boot(journal_reader_header(reader));
     journal_reader_free(reader);
     if (result < 0)
         return error_set(error, -result, "cannot read %s: %s", path, strerror(-result));
     if (result == 0)
         return error_set(error, ENODATA, "%s has no whole block", path);
     char stored[BLOCK_HEADER_SIZE];
-    uint8_t hash[JOURNAL_HASH_SIZE];
 
     block_header_store(&last, stored);
-    journal_hash((struct text){stored, sizeof(stored)}, hash);
-    sodium_bin2hex(head->hash, sizeof(head->hash), hash, sizeof(hash));
+    block_header_hash_hex(stored, head->hash);
     head->last_seq = block_last_seq(&last);
     head->closed = last.totals.closed;
     return 0;

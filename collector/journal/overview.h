@@ -15,18 +15,27 @@ struct overview {
     struct journal_totals totals;
     bool host_only, adopted;
     bool of_other_boot; /* known only while it is not closed */
+    bool cut, held; /* only a listing knows these; `cut`: a reboot ended it, and it never closed */
 };
 
-/* -ENODATA if the file has no whole block yet. It moves the reader. */
+static inline bool overview_has_ended(const struct overview *overview)
+{
+    return overview->totals.closed || overview->cut;
+}
+
+/* -ENODATA if the file has no whole block yet, -EBADMSG if it has only damage. It seeks. */
 int overview_read(struct journal_reader *reader, struct arena *arena, struct overview *overview);
+
+/* As overview_read, for a file that is not open. */
+int overview_read_file(const char *path, struct arena *arena, struct overview *overview);
 
 /* The last event's number and the hash of the last block's header, in hex, as node.session has. */
 struct session_head {
     uint64_t last_seq;
-    char hash[2 * JOURNAL_HASH_SIZE + 1];
+    char hash[JOURNAL_HASH_HEX_SIZE];
     bool closed;
     bool of_other_boot;
 };
 
-/* -ENODATA as above. */
+/* The same errors as above. */
 int session_head_read(const char *path, struct session_head *head, struct error *error);

@@ -1,5 +1,6 @@
 #include "collector/journal/reader.h"
 
+#include <errno.h>
 #include <stdlib.h>
 
 #include "collector/event/codec.h"
@@ -193,6 +194,8 @@ int journal_reader_last_block(struct journal_reader *reader, struct block_header
             *header = piece.header;
             *offset = piece.offset;
             found = 1;
+        } else if (piece.kind == PIECE_DAMAGE && !found) {
+            found = -EBADMSG;
         }
     } while (piece.kind != PIECE_END);
     return found;

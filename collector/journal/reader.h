@@ -61,7 +61,7 @@ bool journal_reader_closed(const struct journal_reader *reader);
 
 /*
  * The header and offset of the last whole block, whose payload is not checked. 1, 0 if there is
- * none, or a negative errno. Seek before reading on.
+ * none yet, -EBADMSG if there is only damage, or another negative errno. Seek before reading on.
  */
 int journal_reader_last_block(struct journal_reader *reader, struct block_header *header,
                               uint64_t *offset);

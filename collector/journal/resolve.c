@@ -17,16 +17,13 @@ static int consider_node(void *context, const char *session, const char *path)
 {
     struct newest_node *newest = context;
     struct journal_reader *reader;
-    uint8_t boot[JOURNAL_BOOT_SIZE];
     int result = journal_reader_open(path, &reader, NULL);
 
     (void)session;
     if (result < 0)
         return result == -EACCES ? result : 0;
     const struct journal_header *header = journal_reader_header(reader);
-
-    journal_current_boot(boot);
-    bool of_this_boot = memcmp(header->boot, boot, sizeof(boot)) == 0;
+    bool of_this_boot = !journal_is_of_other_boot(header);
 
     if (!newest->found ||
         (of_this_boot == newest->of_this_boot ? header->created > newest->created : of_this_boot)) {

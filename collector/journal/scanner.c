@@ -263,6 +263,7 @@ static int read_file_header(struct scanner *scanner, const char *path, struct er
                            JOURNAL_HEADER_SIZE))
         return error_set(error, ENODATA, "%s holds no events: it ends within its header", path);
     if (memcmp(scanner->header_bytes, JOURNAL_MAGIC, JOURNAL_MAGIC_SIZE) != 0 &&
+        trim_zeroes(scanner, 0, SECTOR_SIZE) > 0 &&
         !load_header(scanner, JOURNAL_HEADER_SIZE, &piece) && !scanner_last_block(scanner, &piece))
         return error_set(error, EBADMSG, "%s is not an atrace session file", path);
     struct text name = text_head(text_basename(text_of(path)), SESSION_ID_LENGTH);

@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <unistd.h>
 
 #include "collector/base/files.h"
 
@@ -68,6 +69,13 @@ int store_for_each(const char *dir, bool of_node,
         files_path(walk.path, "%s/%s", dir, of_node ? "node" : "sessions") < 0)
         return -ENAMETOOLONG;
     return walk_folder(&walk, of_node ? "" : NULL);
+}
+
+bool store_is_collectors(const char *dir)
+{
+    char path[PATH_MAX];
+
+    return files_path(path, "%s/node.key", dir) == 0 && access(path, F_OK) == 0;
 }
 
 int store_explain(const char *dir, int failure, struct error *error)

@@ -27,5 +27,8 @@ int store_for_each(const char *dir, bool of_node,
 /* Turns an id, a unique prefix, a name, `last`, `node` or a file's path into the file's path. */
 int store_resolve(const char *dir, const char *wanted, char path[PATH_MAX], struct error *error);
 
+/* Whether a collector writes this folder, as against one that `pull` or copying filled. */
+bool store_is_collectors(const char *dir);
+
 /* Puts a walk's failure into words, with the remedy, and returns it. */
 int store_explain(const char *dir, int failure, struct error *error);

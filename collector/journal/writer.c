@@ -229,8 +229,9 @@ int journal_writer_flush(struct journal_writer *writer, struct journal_mark mark
     if (result < 0)
         return result;
     advance(writer, writer->next, size + lead, text_skip(buffer_text(sealed), lead));
+    /* A new session of the node is urgent too: no power cut may leave only the sandboxes' files. */
     syncer_request(writer->sealer->syncer, writer->file, writer->progress.file_bytes,
-                   writer->new_names, writer->progress.closed);
+                   writer->new_names, writer->progress.closed || (lead && writer->header.of_node));
     writer->new_names = 0;
     return 0;
 }

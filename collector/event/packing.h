@@ -1,4 +1,4 @@
-/* Turns MessagePack that may be hostile into values. */
+/* Values as MessagePack, and back from bytes that may be hostile. */
 #pragma once
 
 #include "collector/event/event.h"
@@ -7,6 +7,8 @@ enum {
     UNPACK_DEPTH_LIMIT = 8,
     UNPACK_VALUE_LIMIT = 1 << 21, /* four times what the longest argv needs */
 };
+
+void value_pack(struct buffer *out, const struct value *value);
 
 /*
  * Takes one value off the front of `bytes`. Its texts point into them and its lists live in

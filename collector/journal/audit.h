@@ -1,0 +1,18 @@
+/* Verifies a whole state folder, and holds its files against what the node's sessions recorded. */
+#pragma once
+
+#include "collector/journal/verify.h"
+
+struct audit {
+    const char *dir;
+    const struct public_key *key;
+    const char *copies; /* a folder of pulled sessions to compare with, or NULL */
+
+    /* Hears of each file, and of each that is missing. */
+    void (*report)(void *context, const char *session, const char *path,
+                   const struct verification *verification);
+    void *context;
+};
+
+/* 0 or a negative errno. It can run beside the collector. */
+int audit_run(const struct audit *audit, struct error *error);

@@ -1,0 +1,42 @@
+/*
+ * DIR/catalog.db: the overview and the indicator filters of each closed session. A closed file
+ * never changes, so a row can be absent or left over, but not out of date. Functions return 0 or a
+ * negative errno; -EBADMSG means that the catalog is corrupt, or of another release.
+ */
+#pragma once
+
+#include <limits.h>
+
+#include "collector/journal/indicators.h"
+#include "collector/journal/overview.h"
+
+struct catalog;
+
+int catalog_path(char path[PATH_MAX], const char *dir);
+
+/* One that is opened to be changed is made if need be. */
+int catalog_open(const char *dir, bool to_change, struct catalog **catalog);
+
+/* Drops changes that were not committed. Accepts NULL. */
+void catalog_close(struct catalog *catalog);
+
+/* Deletes the file. */
+void catalog_discard(const char *dir);
+
+/* Reads all of it, to find corruption that ordinary use would meet only later. */
+int catalog_check(struct catalog *catalog);
+
+/* Changes gather in one transaction until catalog_commit. */
+int catalog_insert(struct catalog *catalog, const struct overview *overview,
+                   const struct text filters[FILTER_GROUP_COUNT]);
+int catalog_remove(struct catalog *catalog, const char *session);
+int catalog_commit(struct catalog *catalog);
+
+/* The overviews' texts live in `arena`. */
+int catalog_for_each(struct catalog *catalog, struct arena *arena,
+                     void (*visit)(void *context, const struct overview *overview), void *context);
+
+/* What the visitor gets is valid only during the visit. */
+int catalog_for_each_filter(struct catalog *catalog, enum filter_group group,
+                            void (*visit)(void *context, struct text session, struct text filter),
+                            void *context);
