@@ -325,7 +325,7 @@ static int load_with_tabs(const char *path, struct text text, struct arena *aren
                           struct reading *chosen, struct error *error)
 {
     struct buffer expanded = {0};
-    struct reading reading;
+    struct reading reading = {0};
     int result = -EINVAL;
     unsigned line;
 

@@ -42,7 +42,7 @@ static void read_watch_entry(struct setting entry, struct config *config)
         return;
     if (!cgroup.node == !runtime.node)
         setting_fail(entry, "each entry is either '- cgroup: PATTERN' or '- runtime: NAME'");
-    setting_strings(cgroup, pattern_read_cgroup, &config->watch_cgroups);
+    setting_strings(cgroup, patterns_read_cgroup, &config->watch_cgroups);
     read_runtimes(runtime, config);
 }
 
@@ -63,7 +63,7 @@ static void read_capture(struct setting capture, struct config *config)
                     (const char *[]){"sensor", "ring", "sensitive_paths", "env_values", NULL});
     setting_choice(setting_child(capture, "sensor"), sensor_names, &sensor);
     setting_size(setting_child(capture, "ring"), 64 * KIB, GIB, &ring);
-    setting_strings(setting_child(capture, "sensitive_paths"), pattern_read_sensitive_path,
+    setting_strings(setting_child(capture, "sensitive_paths"), patterns_read_sensitive_path,
                     &config->sensitive_paths);
     setting_strings(setting_child(capture, "env_values"), setting_variable, &config->env_values);
     config->sensor = sensor;
@@ -145,7 +145,7 @@ static void read_settings(struct setting root, struct config *config)
     config->export_user = read_account(setting_child(root, "export_user"));
     read_watch(setting_child(root, "watch"), config);
     read_capture(setting_child(root, "capture"), config);
-    setting_strings(setting_child(root, "redact"), pattern_read_regex, &config->redact);
+    setting_strings(setting_child(root, "redact"), patterns_read_regex, &config->redact);
     read_retention(setting_child(root, "retention"), config);
     setting_strings(setting_child(root, "rules"), setting_path, &config->rules);
     sinks_read(setting_child(root, "export"), config);

@@ -1,9 +1,7 @@
 #include "collector/config/patterns.h"
 
-#define PCRE2_CODE_UNIT_WIDTH 8
-#include <pcre2.h>
-
 #include "collector/base/buffer.h"
+#include "collector/base/pattern.h"
 
 static const char *fault_in_set(struct text set)
 {
@@ -80,7 +78,7 @@ static const char *below_mount_point(const char *path)
     return NULL;
 }
 
-const char *pattern_read_cgroup(struct setting setting)
+const char *patterns_read_cgroup(struct setting setting)
 {
     const char *text = setting_text(setting);
     const char *pattern = text ? clean_glob(setting, "", text) : NULL;
@@ -106,7 +104,7 @@ const char *pattern_read_cgroup(struct setting setting)
     return NULL;
 }
 
-const char *pattern_read_sensitive_path(struct setting setting)
+const char *patterns_read_sensitive_path(struct setting setting)
 {
     const char *text = setting_text(setting);
 
@@ -124,23 +122,16 @@ const char *pattern_read_sensitive_path(struct setting setting)
 }
 
 /* The redactor compiles it again. This is here for the line number, which it does not have. */
-const char *pattern_read_regex(struct setting setting)
+const char *patterns_read_regex(struct setting setting)
 {
     const char *text = setting_text(setting);
-    PCRE2_UCHAR reason[128];
-    PCRE2_SIZE offset;
-    int code;
+    struct pattern *compiled = NULL;
+    struct error cause;
 
-    if (!text)
+    if (text && pattern_new(text, 0, &compiled, &cause) < 0) {
+        setting_fail(setting, "not a regular expression: %s", cause.message);
         return NULL;
-    pcre2_code *compiled =
-        pcre2_compile((PCRE2_SPTR)text, PCRE2_ZERO_TERMINATED, 0, &code, &offset, NULL);
-
-    if (compiled) {
-        pcre2_code_free(compiled);
-        return text;
     }
-    pcre2_get_error_message(code, reason, sizeof(reason));
-    setting_fail(setting, "not a regular expression: %s, at character %zu", reason, offset);
-    return NULL;
+    pattern_free(compiled);
+    return text;
 }

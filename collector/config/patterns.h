@@ -4,9 +4,9 @@
 #include "collector/config/setting.h"
 
 /* From the v2 root: it begins with a slash, has no empty component, and does not end in `**`. */
-const char *pattern_read_cgroup(struct setting setting);
+const char *patterns_read_cgroup(struct setting setting);
 
 /* It begins with a slash; one that was relative, or began with ~, gets a first component `**`. */
-const char *pattern_read_sensitive_path(struct setting setting);
+const char *patterns_read_sensitive_path(struct setting setting);
 
-const char *pattern_read_regex(struct setting setting);
+const char *patterns_read_regex(struct setting setting);

@@ -1,12 +1,11 @@
 #include "collector/config/setting.h"
 
-#include <ctype.h>
 #include <errno.h>
 #include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
-#include <strings.h>
 
+#include "collector/base/ascii.h"
 #include "collector/base/suggest.h"
 #include "collector/base/units.h"
 
@@ -58,7 +57,7 @@ const char *setting_excerpt(struct setting setting, const char *text)
 static bool is_key(const char *typed, const char *key)
 {
     for (; *typed && *key; typed++, key++) {
-        if ((*typed == '-' ? '_' : tolower((unsigned char)*typed)) != *key)
+        if ((*typed == '-' ? '_' : ascii_lower(*typed)) != *key)
             return false;
     }
     return *typed == *key;
@@ -262,8 +261,8 @@ bool setting_duration(struct setting setting, int64_t *nanoseconds)
     /* Evidence is deleted by this: neither 30 nor 6M may be taken for seconds or minutes. */
     char last = text[strlen(text) - 1];
 
-    if (!isalpha((unsigned char)last) || last == 'M' || !units_parse_duration(text, &duration) ||
-        duration == 0)
+    if (!ascii_is_lower(ascii_lower(last)) || last == 'M' ||
+        !units_parse_duration(text, &duration) || duration == 0)
         return setting_fail(setting,
                             "'%s' is not a length of time; write a number above 0 and one of s, m "
                             "(minutes), h, d, w, y, such as 30d",
@@ -349,7 +348,7 @@ const char *setting_path(struct setting setting)
 bool setting_is_word(struct text text, const char *others)
 {
     for (size_t i = 0; i < text.length; i++) {
-        if (!isalnum((unsigned char)text.data[i]) && !strchr(others, text.data[i]))
+        if (!ascii_is_alphanumeric(text.data[i]) && !ascii_is_any(text.data[i], others))
             return false;
     }
     return text.length > 0;

@@ -199,8 +199,10 @@ static bool read_sink(struct setting entry, struct sink_config *sink)
     *sink = (struct sink_config){.line = entry.line};
     if (!setting_section(entry, any_keys))
         return false;
-    if (!setting_choice(setting_child(entry, "type"), sink_type_names, &type))
-        return setting_fail(entry, "each sink needs a 'type'; valid choices: kafka, file");
+    if (!setting_choice(setting_child(entry, "type"), sink_type_names, &type)) {
+        setting_fail(entry, "each sink needs a 'type'; valid choices: kafka, file");
+        return false;
+    }
     unsigned other = type == SINK_KAFKA ? SINK_FILE : SINK_KAFKA;
     unsigned format = type == SINK_KAFKA ? FORMAT_OCSF : FORMAT_JSON;
 
@@ -215,9 +217,11 @@ static bool read_sink(struct setting entry, struct sink_config *sink)
     sink->name = read_name(setting_child(entry, "name"), NAME_LIMIT);
     (type == SINK_KAFKA ? read_kafka : read_file)(entry, sink);
     read_filter(setting_child(entry, "filter"), sink);
-    if (!sink->name && !entry.file->failed)
+    if (entry.file->failed)
+        return false;
+    if (!sink->name)
         sink->name = default_name(sink, entry.file->storage);
-    return !entry.file->failed;
+    return true;
 }
 
 static void check_distinct(struct setting entry, const struct sink_config *sink,

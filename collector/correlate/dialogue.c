@@ -1,8 +1,8 @@
 #include "collector/correlate/dialogue.h"
 
-#include <ctype.h>
 #include <stdlib.h>
 
+#include "collector/base/ascii.h"
 #include "collector/base/cursor.h"
 #include "collector/correlate/dns.h"
 #include "collector/correlate/http.h"
@@ -143,7 +143,7 @@ static size_t take_web(struct dialogue *dialogue, struct stream *stream, struct 
  */
 static void decide_protocol(struct dialogue *dialogue, struct text sent, bool is_dns)
 {
-    if (isupper((unsigned char)sent.data[0]) || tls_may_be_hello(text_head(sent, 1)))
+    if (ascii_is_upper(sent.data[0]) || tls_may_be_hello(text_head(sent, 1)))
         dialogue->protocol = PROTOCOL_WEB;
     else if (is_dns)
         dialogue->protocol = PROTOCOL_DNS;

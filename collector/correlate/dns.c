@@ -1,8 +1,8 @@
 #include "collector/correlate/dns.h"
 
 #include <arpa/inet.h>
-#include <ctype.h>
 
+#include "collector/base/ascii.h"
 #include "collector/base/cursor.h"
 
 enum {
@@ -90,7 +90,7 @@ static void add_label(struct buffer *out, struct text label)
     for (size_t i = 0; i < label.length; i++) {
         if (label.data[i] == '.' || label.data[i] == '\\')
             buffer_add_char(out, '\\');
-        buffer_add_char(out, (char)tolower((unsigned char)label.data[i]));
+        buffer_add_char(out, ascii_lower(label.data[i]));
     }
 }
 
@@ -246,7 +246,8 @@ static bool format_data(struct decoder *decoder, const struct record *record, st
     const char *layout = type ? type->layout : NULL;
     struct cursor data = cursor_of(record->data);
 
-    if (!layout || (tolower(layout[0]) == 'a' && (record->class & CLASS_MASK) != CLASS_INTERNET)) {
+    if (!layout ||
+        (ascii_lower(layout[0]) == 'a' && (record->class & CLASS_MASK) != CLASS_INTERNET)) {
         buffer_printf(decoder->scratch, "\\# %zu%s", data.rest.length, data.rest.length ? " " : "");
         layout = "x";
     }

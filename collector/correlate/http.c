@@ -1,7 +1,6 @@
 #include "collector/correlate/http.h"
 
-#include <ctype.h>
-#include <strings.h>
+#include "collector/base/ascii.h"
 
 enum {
     METHOD_LIMIT = 24,
@@ -15,38 +14,19 @@ struct request_line {
     bool has_version;
 };
 
-static bool is_space(char byte)
-{
-    return byte == ' ' || byte == '\t' || byte == '\r';
-}
-
-static struct text trim(struct text text)
-{
-    while (text.length && is_space(text.data[0]))
-        text = text_skip(text, 1);
-    while (text.length && is_space(text.data[text.length - 1]))
-        text.length--;
-    return text;
-}
-
-static bool is_word(struct text text, const char *word)
-{
-    return text.length == strlen(word) && strncasecmp(text.data, word, text.length) == 0;
-}
-
 /* The number that `text` begins with; -1 if there is none, or it is absurd. */
 static int64_t leading_number(struct text text, int base)
 {
     int64_t number = -1;
 
     for (size_t i = 0; i < text.length; i++) {
-        int byte = tolower((unsigned char)text.data[i]);
+        int digit = ascii_hex_value(text.data[i]);
 
-        if (!(base == 16 ? isxdigit(byte) : isdigit(byte)))
+        if (digit < 0 || digit >= base)
             break;
         if (number > INT64_MAX / 32)
             return -1;
-        number = (i ? number : 0) * base + (isdigit(byte) ? byte - '0' : byte - 'a' + 10);
+        number = (i ? number : 0) * base + digit;
     }
     return number;
 }
@@ -55,8 +35,9 @@ static size_t method_length(struct text bytes)
 {
     size_t length = 0;
 
-    while (length < bytes.length && length < METHOD_LIMIT &&
-           (isalpha((unsigned char)bytes.data[length]) || (length && bytes.data[length] == '-')))
+    while (
+        length < bytes.length && length < METHOD_LIMIT &&
+        (ascii_is_lower(ascii_lower(bytes.data[length])) || (length && bytes.data[length] == '-')))
         length++;
     return length;
 }
@@ -87,13 +68,13 @@ static struct text after_scheme(struct text target)
 /* Careless clients leave spaces in the target, so it runs up to the version. */
 static struct request_line split_request_line(struct text line)
 {
-    struct request_line parts = {.method = text_split(&line, ' '), .target = trim(line)};
+    struct request_line parts = {.method = text_split(&line, ' '), .target = text_trim(line)};
     const char *space = memrchr(parts.target.data, ' ', parts.target.length);
     size_t length = space ? (size_t)(space - parts.target.data) : 0;
 
     parts.has_version = space && http_may_be_response(text_skip(parts.target, length + 1));
     if (parts.has_version)
-        parts.target = trim(text_head(parts.target, length));
+        parts.target = text_trim(text_head(parts.target, length));
     return parts;
 }
 
@@ -181,12 +162,12 @@ static void report_request(struct http *http, struct text line, bool cut,
 /* Notes the headers that say where the message ends. */
 static void note_framing(struct http_message *message, struct text name, struct text value)
 {
-    if (is_word(name, "content-length") && leading_number(value, 10) >= 0) {
+    if (ascii_is_listed(name, "content-length") && leading_number(value, 10) >= 0) {
         message->has_length = true;
         message->length = (uint64_t)leading_number(value, 10);
-    } else if (is_word(name, "transfer-encoding")) {
+    } else if (ascii_is_listed(name, "transfer-encoding")) {
         while (value.length)
-            message->chunked = is_word(trim(text_split(&value, ',')), "chunked");
+            message->chunked = ascii_is_listed(text_trim(text_split(&value, ',')), "chunked");
     }
 }
 
@@ -239,7 +220,7 @@ int64_t http_take_sent(struct http *http, struct text line, const struct http_ou
 {
     struct http_message *request = &http->request;
 
-    line = trim(line);
+    line = text_trim(line);
     if (request->phase == HTTP_BETWEEN_MESSAGES)
         return take_request_line(http, line, output);
     if (request->phase != HTTP_HEADERS)
@@ -250,10 +231,10 @@ int64_t http_take_sent(struct http *http, struct text line, const struct http_ou
     }
     struct text name = text_split(&line, ':');
 
-    if (is_word(name, "host") && !http->host_header.length)
-        buffer_add_text(&http->host_header, trim(line));
-    http->expects_continue |= is_word(name, "expect");
-    note_framing(request, name, trim(line));
+    if (ascii_is_listed(name, "host") && !http->host_header.length)
+        buffer_add_text(&http->host_header, text_trim(line));
+    http->expects_continue |= ascii_is_listed(name, "expect");
+    note_framing(request, name, text_trim(line));
     return 0;
 }
 
@@ -291,7 +272,7 @@ int64_t http_take_received(struct http *http, struct text line, const struct htt
 {
     struct http_message *response = &http->response;
 
-    line = trim(line);
+    line = text_trim(line);
     if (response->phase == HTTP_BETWEEN_MESSAGES)
         return take_status_line(http, line, output);
     if (response->phase != HTTP_HEADERS)
@@ -299,7 +280,7 @@ int64_t http_take_received(struct http *http, struct text line, const struct htt
     if (line.length) {
         struct text name = text_split(&line, ':');
 
-        note_framing(response, name, trim(line));
+        note_framing(response, name, text_trim(line));
         return 0;
     }
     bool ends_with_connection = !response->bodiless && !response->chunked && !response->has_length;

@@ -60,8 +60,7 @@ const char *const *runtime_patterns(const char *runtime)
 /* The hex digits that end a cgroup's name, before any .scope; empty if they are no whole id. */
 static struct text id_in(struct text name)
 {
-    if (text_ends_with(name, ".scope"))
-        name.length -= strlen(".scope");
+    name = text_without(name, ".scope");
     size_t start = name.length;
 
     while (start && strchr("0123456789abcdef", name.data[start - 1]))

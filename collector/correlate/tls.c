@@ -59,7 +59,6 @@ static bool read_server_name(struct text extension, struct text *name)
 static bool read_hello(struct text body, struct text *name)
 {
     struct cursor input = cursor_of(body);
-    bool sound = true;
 
     cursor_take(&input, 2 + RANDOM_LENGTH);
     cursor_counted(&input, 1); /* session id */
@@ -68,8 +67,8 @@ static bool read_hello(struct text body, struct text *name)
     if (!input.failed && !input.rest.length)
         return true;
     size_t declared = cursor_big_endian(&input, 2);
+    bool sound = declared == input.rest.length;
 
-    sound &= declared == input.rest.length;
     while (input.rest.length) {
         uint64_t type = cursor_big_endian(&input, 2);
         struct text extension = cursor_counted(&input, 2);

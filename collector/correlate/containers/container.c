@@ -9,6 +9,7 @@
 
 enum {
     JSON_SIZE_LIMIT = 4 << 20,
+    ROOTLESS_DIVISOR = 8,
     TEXT_LIMIT = 1024,
     LABEL_COUNT_LIMIT = 128
 };
@@ -34,6 +35,11 @@ const char *container_in_home(const struct container *container, const char *fol
     return path;
 }
 
+size_t container_limit(const struct container *container, size_t limit)
+{
+    return container->owner ? limit / ROOTLESS_DIVISOR : limit;
+}
+
 bool container_read(const struct container *container, const char *path, size_t limit,
                     struct buffer *out)
 {
@@ -51,9 +57,10 @@ bool container_read(const struct container *container, const char *path, size_t 
 json_t *container_read_json(const struct container *container, const char *path)
 {
     struct buffer bytes = {0};
-    json_t *parsed = container_read(container, path, JSON_SIZE_LIMIT, &bytes)
-                         ? json_loadb(bytes.data, bytes.length, JSON_DECODE_INT_AS_REAL, NULL)
-                         : NULL;
+    json_t *parsed =
+        container_read(container, path, container_limit(container, JSON_SIZE_LIMIT), &bytes)
+            ? json_loadb(bytes.data, bytes.length, JSON_DECODE_INT_AS_REAL, NULL)
+            : NULL;
 
     buffer_free(&bytes);
     return parsed;

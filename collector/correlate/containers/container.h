@@ -29,6 +29,9 @@ bool podman_describe(struct container *container);
 /* `folder` in the home of the engine's user; NULL for root, or a user with no home. */
 const char *container_in_home(const struct container *container, const char *folder);
 
+/* `limit` for root's engine, and a fraction of it for a user's: reading holds up the recorder. */
+size_t container_limit(const struct container *container, size_t limit);
+
 /* Reads a regular file of at most `limit` bytes that root or the engine's user owns. */
 bool container_read(const struct container *container, const char *path, size_t limit,
                     struct buffer *out);

@@ -9,6 +9,7 @@
 
 enum {
     BOLT_SIZE_LIMIT = 32 << 20,
+    RECORD_SIZE_LIMIT = 256 << 10,
     SETTINGS_SIZE_LIMIT = 1 << 20
 };
 
@@ -24,10 +25,12 @@ static json_t *record_in_bolt(const struct container *container, const char *sto
     char *at;
 
     if (container_read(container, container_path(container, "%s/libpod/bolt_state.db", storage),
-                       BOLT_SIZE_LIMIT, &file) &&
+                       container_limit(container, BOLT_SIZE_LIMIT), &file) &&
         (at = memmem(file.data, file.length, mark, strlen(mark)))) {
+        struct text rest = text_skip(buffer_text(&file), (size_t)(at - file.data));
+
         *at = '{';
-        record = json_loadb(at, file.length - (size_t)(at - file.data),
+        record = json_loadb(at, text_head(rest, RECORD_SIZE_LIMIT).length,
                             JSON_DISABLE_EOF_CHECK | JSON_DECODE_INT_AS_REAL, NULL);
     }
     buffer_free(&file);
