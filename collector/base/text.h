@@ -102,9 +102,10 @@ static inline struct text text_after(struct text text, const char *part)
 /* Without spaces, tabs and line ends at either end. */
 static inline struct text text_trim(struct text text)
 {
-    while (text.length && memchr(" \t\r\n", text.data[0], 4))
+    while (text.length && text.data[0] && strchr(" \t\r\n", text.data[0]))
         text = text_skip(text, 1);
-    while (text.length && memchr(" \t\r\n", text.data[text.length - 1], 4))
+    while (text.length && text.data[text.length - 1] &&
+           strchr(" \t\r\n", text.data[text.length - 1]))
         text.length--;
     return text;
 }

@@ -22,11 +22,11 @@ static struct sign notice(const struct event *event, struct arena *arena)
                                                  (int)version.length, version.data)};
     }
     if (!text_ends_with(path, "/.cargo-ok"))
-        return (struct sign){SIGN_NONE};
+        return (struct sign){.kind = SIGN_NONE};
     struct text folder = text_dirname(path);
 
     if (!text_ends_with(text_dirname(text_dirname(folder)), "/registry/src"))
-        return (struct sign){SIGN_NONE};
+        return (struct sign){.kind = SIGN_NONE};
     return (struct sign){SIGN_INSTALL, folder, folder, .key = text_basename(folder)};
 }
 

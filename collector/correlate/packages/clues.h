@@ -6,6 +6,7 @@
 enum clue_kind {
     CLUE_URL,     /* by a package's key */
     CLUE_ARCHIVE, /* a path, by process and archive key */
+    CLUE_TARGET,  /* by the path of a link to an archive */
     CLUE_HASH,    /* by an archive's path */
     CLUE_ORIGINS, /* by process: the web servers that it spoke to */
 };

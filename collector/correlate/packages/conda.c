@@ -13,7 +13,7 @@ static struct sign notice(const struct event *event, struct arena *arena)
         return (struct sign){.kind = SIGN_START};
     if (text_ends_with(path, ".json") && text_ends_with(text_dirname(path), "/conda-meta"))
         return (struct sign){SIGN_INSTALL, .place = path, .path = path};
-    return (struct sign){SIGN_NONE};
+    return (struct sign){.kind = SIGN_NONE};
 }
 
 static enum verdict read_package(struct evidence *evidence, const struct claim *claim,

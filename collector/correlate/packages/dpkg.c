@@ -32,6 +32,11 @@ static struct sign notice(const struct event *event, struct arena *arena)
     if (event->type == EVENT_PROCESS_EXEC && managers_match(event->process.exe, "dpkg-deb") &&
         text_is(sign_argument(event, 1), "--control"))
         return (struct sign){SIGN_ARCHIVE, .path = absolute(event, sign_argument(event, 2), arena)};
+    /* apt hands over a folder of links if there are many, and removes it as soon as dpkg ends. */
+    if (event->type == EVENT_FILE_LINK && text_starts_with(event_text(event, FIELD_FROM), "/") &&
+        text_contains(event_text(event, FIELD_PATH), "/apt-dpkg-install-"))
+        return (struct sign){SIGN_ALIAS, .path = event_text(event, FIELD_PATH),
+                             .key = event_text(event, FIELD_FROM)};
     if (text_ends_with(url, ".deb")) {
         struct text file = text_basename(sign_unquote(url, arena));
 
@@ -46,7 +51,7 @@ static struct sign notice(const struct event *event, struct arena *arena)
     if (text_ends_with(path, "/status") &&
         text_ends_with(event_text(event, FIELD_FROM), "/status-new"))
         return (struct sign){SIGN_COMMIT, .place = text_dirname(path)};
-    return (struct sign){SIGN_NONE};
+    return (struct sign){.kind = SIGN_NONE};
 }
 
 /* The package's paragraph, with whatever follows it. dpkg always writes `Package` first. */

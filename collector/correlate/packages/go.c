@@ -24,7 +24,7 @@ static struct sign notice(const struct event *event, struct arena *arena)
     if (text_ends_with(path, ".ziphash") && text_contains(path, DOWNLOADS))
         return (struct sign){SIGN_INSTALL, path, path,
                              .key = key_of(text_without(path, ".ziphash"))};
-    return (struct sign){SIGN_NONE};
+    return (struct sign){.kind = SIGN_NONE};
 }
 
 /* A capital is stored as ! and the small letter. */

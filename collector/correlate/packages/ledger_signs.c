@@ -82,10 +82,14 @@ static void take_start(const struct sighting *seen)
     }
 }
 
-static void take_archive(const struct sighting *seen)
+static void take_archive(struct sighting *seen, struct arena *arena)
 {
     const struct event *event = seen->event;
     struct clues *clues = &seen->ledger->clues;
+    struct text target = clues_get(clues, (struct clue_key){CLUE_TARGET, 0, 0, seen->sign.path});
+
+    if (target.length)
+        seen->sign.path = arena_copy(arena, target);
     struct text path = seen->sign.path;
     /* An archive that is named in an exec was handed to that program by the manager. */
     uint64_t owner =
@@ -148,17 +152,22 @@ static void take_commit(const struct sighting *seen)
         sign_site(seen, site);
         site->head.committed = true;
         make_ready(site);
+        TAILQ_REMOVE(&seen->ledger->sites, site, link);
+        TAILQ_INSERT_TAIL(&seen->ledger->sites, site, link);
     }
 }
 
-static void take_sign(const struct sighting *seen)
+static void take_sign(struct sighting *seen, struct arena *arena)
 {
     enum sign_kind kind = seen->sign.kind;
 
     if (kind == SIGN_START)
         take_start(seen);
     if (kind == SIGN_ARCHIVE)
-        take_archive(seen);
+        take_archive(seen, arena);
+    if (kind == SIGN_ALIAS)
+        clues_set(&seen->ledger->clues, (struct clue_key){CLUE_TARGET, 0, 0, seen->sign.path},
+                  text_head(seen->sign.key, PATH_MAX));
     if (kind == SIGN_DOWNLOAD)
         clues_set(&seen->ledger->clues,
                   (struct clue_key){CLUE_URL, seen->manager, 0, seen->sign.key},
@@ -178,7 +187,7 @@ static bool look_for_signs(struct ledger **ledger, struct sighting *seen, struct
         if (seen->sign.path.length > PATH_MAX || managers_match(seen->event->process.exe, COPIERS))
             return false;
         seen->ledger = wake(ledger);
-        take_sign(seen);
+        take_sign(seen, arena);
         return true;
     }
     return false;

@@ -16,6 +16,7 @@ enum sign_kind {
     SIGN_START,    /* the manager began to run */
     SIGN_DOWNLOAD, /* the event's URL is that of the package called `key` */
     SIGN_ARCHIVE,  /* `path` is the archive of the package called `archive_key`: hash it now */
+    SIGN_ALIAS,    /* `path` is a short-lived link to the archive at `key` */
     SIGN_CLAIM,    /* the package at `path` is being put in place */
     SIGN_COMMIT,   /* what was claimed at `place` can now be read */
     SIGN_INSTALL,  /* a claim and its commit in one */

@@ -24,7 +24,7 @@ static struct text modules_of(struct text folder)
 static struct sign claim_sign(struct text folder)
 {
     if (!modules_of(folder).length)
-        return (struct sign){SIGN_NONE};
+        return (struct sign){.kind = SIGN_NONE};
     return (struct sign){SIGN_CLAIM, .path = folder, .key = text_basename(folder)};
 }
 
@@ -46,7 +46,7 @@ static struct sign notice(const struct event *event, struct arena *arena)
     /* A package that is installed from a folder is a link to it. */
     if (event->type == EVENT_FILE_LINK && event_bool(event, FIELD_SYMBOLIC))
         return claim_sign(event_text(event, FIELD_PATH));
-    return (struct sign){SIGN_NONE};
+    return (struct sign){.kind = SIGN_NONE};
 }
 
 static enum verdict read_lock(struct evidence *evidence, const struct claim *claim, struct text key,

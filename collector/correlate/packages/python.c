@@ -43,7 +43,7 @@ static bool starts_manager(const struct event *event)
 static struct sign folder_sign(enum sign_kind kind, struct text folder, struct arena *arena)
 {
     if (!text_ends_with(folder, ".dist-info") || text_contains(folder, STAGING))
-        return (struct sign){SIGN_NONE};
+        return (struct sign){.kind = SIGN_NONE};
     struct text key = key_of(text_without(text_basename(folder), ".dist-info"), arena);
 
     return (struct sign){kind, folder, folder, key, key};
@@ -67,7 +67,7 @@ static struct sign notice(const struct event *event, struct arena *arena)
         return folder_sign(SIGN_COMMIT, text_dirname(path), arena);
     if (text_ends_with(path, ".dist-info") && text_contains(event_text(event, FIELD_FROM), STAGING))
         return folder_sign(SIGN_INSTALL, path, arena);
-    return (struct sign){SIGN_NONE};
+    return (struct sign){.kind = SIGN_NONE};
 }
 
 /* direct_url.json is there only if the package was asked for by URL or path. */
@@ -76,7 +76,10 @@ static void read_origin(struct evidence *evidence, const struct claim *claim,
 {
     const json_t *direct;
 
-    package->source = claim->url.length ? claim->url : evidence->origins;
+    package->source = claim->url;
+    /* What pip did not download came from a folder or its cache, whatever servers it asked. */
+    if (!claim->url.length && (claim->archive.length || !text_is(package->manager, "pip")))
+        package->source = evidence->origins;
     package->hash = claim->archive_hash;
     package->hash_computed = true;
     if (evidence_json(evidence, evidence_join(evidence, claim->path, "/direct_url.json"), &direct))

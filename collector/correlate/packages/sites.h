@@ -59,8 +59,8 @@ struct loss {
 };
 
 struct ledger {
-    TAILQ_HEAD(, site)
-    sites; /* oldest first, so that an archive is hashed before its claim is read */
+    /* A commit sends its site to the back, so that its archives are hashed before it is read. */
+    TAILQ_HEAD(, site) sites;
     struct table sites_by_key;
     struct table entries_by_path; /* the newest of each */
     size_t bytes;
