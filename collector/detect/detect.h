@@ -25,6 +25,9 @@ struct detector;
 struct detector *detector_new(void);
 void detector_free(struct detector *detector);
 
+/* Lifts the bound on how often one rule reports, for findings that are not stored. */
+void detector_report_every_match(struct detector *detector);
+
 /*
  * Give it every event of the session in order, with its `seq`, after lineage_apply; `process` is
  * what that returned. Findings go to `findings` before it returns. Feeding stored events, with a

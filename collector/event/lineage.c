@@ -113,7 +113,8 @@ static struct lineage_process *add(struct lineage *lineage, const struct event *
     return entry;
 }
 
-static void note_exit(struct lineage *lineage, struct lineage_process *entry)
+static void note_exit(struct lineage *lineage, struct lineage_process *entry,
+                      const struct event *event)
 {
     struct lineage_process **oldest =
         &lineage->recent_exits[lineage->exits++ % LINEAGE_RECENT_EXITS];
@@ -124,6 +125,8 @@ static void note_exit(struct lineage *lineage, struct lineage_process *entry)
     }
     *oldest = entry;
     entry->exited = true;
+    entry->ended = event->time;
+    entry->killed = event_knows(event, FIELD_SIGNAL);
 }
 
 static bool introduces_program(const struct event *event)
@@ -148,7 +151,7 @@ const struct lineage_process *lineage_apply(struct lineage *lineage, const struc
     if (introduces_program(event))
         set_program(lineage, entry, program_new(lineage, event, entry->program));
     else if (event->type == EVENT_PROCESS_EXIT && !entry->exited)
-        note_exit(lineage, entry);
+        note_exit(lineage, entry, event);
     return entry;
 }
 

@@ -30,8 +30,9 @@ struct lineage_process {
     struct process process;
     struct program *program;        /* never NULL; its texts are empty where unknown */
     struct lineage_process *parent; /* NULL outside the session, and some time after the exit */
-    int64_t started;
+    int64_t started, ended;
     bool exited;
+    bool killed; /* it ended by a signal */
     unsigned references;
 };
 

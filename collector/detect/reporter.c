@@ -1,0 +1,144 @@
+#include "collector/detect/reporter.h"
+
+#include <inttypes.h>
+#include <sodium.h>
+#include <stdlib.h>
+
+enum {
+    RECENT_SLOTS = 256,
+    LONGEST_COMMAND = 200,
+};
+
+struct tally {
+    uint64_t rule;
+    uint64_t matches;
+};
+
+uint64_t reporter_hash(uint64_t seed, struct text text)
+{
+    uint64_t key[crypto_shorthash_KEYBYTES / sizeof(seed)] = {seed}, hash;
+
+    crypto_shorthash((uint8_t *)&hash, (const uint8_t *)text.data, text.length, (uint8_t *)key);
+    return hash;
+}
+
+bool reporter_is_new(struct reporter *reporter, const char *topic, struct text identity)
+{
+    uint64_t hash = reporter_hash(reporter_hash(0, text_of(topic)), identity);
+
+    if (!reporter->recent)
+        reporter->recent = memory_zeroed(RECENT_SLOTS, sizeof(hash));
+    /* Two slots for each hash, so that two things that take turns do not evict each other. */
+    uint64_t *pair = &reporter->recent[hash % (RECENT_SLOTS / 2) * 2];
+
+    if (pair[0] == hash || pair[1] == hash)
+        return false;
+    pair[1] = pair[0];
+    pair[0] = hash;
+    return true;
+}
+
+static uint64_t count_match(struct reporter *reporter, const struct rule_label *rule)
+{
+    uint64_t hash = reporter_hash(0, text_of(rule->id));
+
+    for (size_t i = 0; i < reporter->tally_count; i++) {
+        if (reporter->tallies[i].rule == hash)
+            return ++reporter->tallies[i].matches;
+    }
+    reporter->tallies = memory_grow(reporter->tallies, &reporter->tally_capacity,
+                                    reporter->tally_count, sizeof(struct tally));
+    reporter->tallies[reporter->tally_count++] = (struct tally){hash, 1};
+    return 1;
+}
+
+static void emit(struct reporter *reporter, const struct match *match, struct text detail)
+{
+    const struct rule_label *rule = match->rule;
+    struct value only;
+    struct value *events = match->earlier ? match->earlier : &only;
+    struct event finding;
+
+    events[match->earlier_count] = value_int((int64_t)match->event->seq);
+    event_init(&finding, EVENT_FINDING, match->event->time);
+    finding.process = match->event->process;
+    event_set_string(&finding, FIELD_RULE_ID, rule->id);
+    event_set_string(&finding, FIELD_TITLE, rule->title);
+    event_set_string(&finding, FIELD_LEVEL, rule->level);
+    event_set_string(&finding, FIELD_AUTHOR, rule->author);
+    event_set(&finding, FIELD_EVENTS, value_list(events, match->earlier_count + 1));
+    if (rule->tags.length)
+        event_set(&finding, FIELD_TAGS, rule->tags);
+    if (detail.length)
+        event_set_text(&finding, FIELD_DETAIL, detail);
+    reporter->sink.take(reporter->sink.context, &finding);
+}
+
+bool reporter_raise(struct reporter *reporter, const struct match *match)
+{
+    if (match->identity.length && !reporter_is_new(reporter, match->rule->id, match->identity))
+        return false;
+    uint64_t matches = reporter->unbounded ? 0 : count_match(reporter, match->rule);
+    uint64_t hundreds = matches / REPORTS_PER_RULE;
+
+    if (matches < REPORTS_PER_RULE) {
+        emit(reporter, match, match->detail);
+    } else if (matches % REPORTS_PER_RULE == 0 && (hundreds & (hundreds - 1)) == 0) {
+        struct buffer detail = {0};
+
+        buffer_add_text(&detail, match->detail);
+        buffer_printf(&detail,
+                      " (match %" PRIu64 " of this rule; the next reported is match %" PRIu64 ")",
+                      matches, 2 * matches);
+        emit(reporter, match, buffer_text(&detail));
+        buffer_free(&detail);
+    }
+    return true;
+}
+
+void reporter_free(struct reporter *reporter)
+{
+    free(reporter->tallies);
+    free(reporter->recent);
+}
+
+static struct text describe_command(struct subject *subject)
+{
+    struct texts texts = subject_texts(subject, (struct operand){SOURCE_COMMAND, NULL});
+    struct text command = texts.count ? texts.items[0] : TEXT("");
+    int length = LONGEST_COMMAND;
+
+    if (command.length <= LONGEST_COMMAND)
+        return command;
+    while (length > 0 && (command.data[length] & 0xc0) == 0x80)
+        length--;
+    return arena_printf(&subject->arena, "%.*s...", length, command.data);
+}
+
+static struct text describe_peer(struct subject *subject, struct text name, enum field port)
+{
+    bool is_v6 = text_contains(name, ":");
+
+    return arena_printf(&subject->arena, "%s%.*s%s:%" PRId64, is_v6 ? "[" : "", (int)name.length,
+                        name.data, is_v6 ? "]" : "", event_int(subject->event, port));
+}
+
+struct text reporter_describe(struct subject *subject)
+{
+    static const enum field telling[] = {FIELD_CALL, FIELD_NAME,  FIELD_PATH,
+                                         FIELD_URL,  FIELD_CAUSE, FIELD_CGROUP};
+    const struct event *event = subject->event;
+
+    for (size_t i = 0; i < ARRAY_LENGTH(telling); i++) {
+        if (event_knows(event, telling[i]))
+            return event_text(event, telling[i]);
+    }
+    if (event_knows(event, FIELD_REMOTE_IP))
+        return describe_peer(
+            subject,
+            event_text(event, event_knows(event, FIELD_HOST) ? FIELD_HOST : FIELD_REMOTE_IP),
+            FIELD_REMOTE_PORT);
+    if (event_knows(event, FIELD_LOCAL_IP))
+        return describe_peer(subject, event_text(event, FIELD_LOCAL_IP), FIELD_LOCAL_PORT);
+    return describe_command(subject);
+}

@@ -1,0 +1,101 @@
+---
+title: Shell start-up file changed
+id: atrace-shell-startup
+description: Whatever is written there runs in every later shell.
+author: atrace
+level: high
+tags: [attack.persistence, attack.t1546.004]
+logsource: {product: linux, category: file_event}
+detection:
+  startup_file:
+    - TargetFilename|endswith:
+        [/.bashrc, /.bash_profile, /.bash_login, /.bash_logout, /.bash_aliases, /.profile,
+         /.zshrc, /.zshenv, /.zprofile, /.zlogin, /.kshrc, /.cshrc, /fish/config.fish]
+    - TargetFilename: [/etc/profile, /etc/bash.bashrc, /etc/bashrc, /etc/environment]
+    - TargetFilename|startswith: [/etc/profile.d/, /etc/zsh/]
+  in_home:
+    TargetFilename|re: '^/(root|home/[^/]+|etc)/[^/]+$'
+  unpacking:
+    - process.exe|endswith: [/git, /tar, /unzip]
+    - TargetFilename|contains: [/node_modules/, /site-packages/, /registry/src/, /pkg/mod/]
+  system_tool:
+    process.exe|endswith: [bin/dpkg, bin/rpm, bin/apk, bin/useradd]
+  condition: startup_file and (in_home or not unpacking) and not system_tool
+---
+title: Login, schedule or service changed
+id: atrace-persistence
+description: These files let someone in, or start a program, after the sandbox's job is over.
+author: atrace
+level: high
+tags: [attack.persistence]
+logsource: {product: linux, category: file_event}
+detection:
+  persistent:
+    - TargetFilename|endswith: [/.ssh/authorized_keys, /.ssh/authorized_keys2, /.ssh/rc]
+    - TargetFilename: [/etc/ld.so.preload, /etc/crontab, /etc/sudoers, /etc/rc.local]
+    - TargetFilename|startswith: [/etc/cron., /var/spool/cron/, /etc/sudoers.d/]
+    - TargetFilename|contains: [/.config/systemd/user/, /.config/autostart/]
+  system_package:
+    - process.exe|endswith: [bin/dpkg, bin/rpm, bin/apk]
+    - process.package|startswith: ['dpkg:', 'apt:']
+  condition: persistent and not system_package
+---
+title: Git hook changed
+id: atrace-git-hook
+description: A hook runs for whoever next uses the repository, perhaps outside the sandbox.
+author: atrace
+level: high
+tags: [attack.persistence, attack.t1546]
+logsource: {product: linux, category: file_event}
+detection:
+  hook:
+    TargetFilename|contains: /.git/hooks/
+  routine:
+    - TargetFilename|endswith: .sample
+    - process.exe|endswith: /git-lfs
+  condition: hook and not routine
+---
+title: CI definition changed
+id: atrace-ci-definition
+description: CI runs these files with the project's secrets.
+author: atrace
+level: medium
+tags: [attack.persistence, attack.t1195]
+logsource: {product: linux, category: file_event}
+detection:
+  definition:
+    - TargetFilename|contains: [/.github/workflows/, /.github/actions/, /.circleci/, /.buildkite/]
+    - TargetFilename|endswith:
+        [/.gitlab-ci.yml, /Jenkinsfile, /.travis.yml, /azure-pipelines.yml,
+         /bitbucket-pipelines.yml, /.drone.yml, /.pre-commit-config.yaml]
+  unpacking:
+    - process.exe|endswith:
+        [/git, /tar, /unzip, /dpkg, /cargo, /go, /uv, /micromamba, /mamba, /conda]
+    - TargetFilename|contains:
+        [/node_modules/, /site-packages/, /registry/src/, /pkg/mod/, /pkgs/, /.cache/, /.npm/,
+         /pip-install-, /pip-req-build-, /pip-download-, /pip-wheel-]
+  condition: definition and not unpacking
+---
+title: Agent instructions changed
+id: atrace-agent-instructions
+description: A later agent will obey these files, or run the hooks and servers that they name.
+author: atrace
+level: medium
+tags: [attack.persistence]
+logsource: {product: linux, category: file_event}
+detection:
+  instructions:
+    - TargetFilename|endswith:
+        [/CLAUDE.md, /CLAUDE.local.md, /AGENTS.md, /GEMINI.md, /copilot-instructions.md,
+         /.cursorrules, /.windsurfrules, /.clinerules, /.mcp.json, /mcp.json,
+         /.claude/settings.json, /.claude/settings.local.json, /.codex/config.toml,
+         /.gemini/settings.json]
+    - TargetFilename|contains:
+        [/.claude/commands/, /.claude/agents/, /.claude/skills/, /.claude/hooks/, /.cursor/rules/]
+  unpacking:
+    - process.exe|endswith:
+        [/git, /tar, /unzip, /dpkg, /cargo, /go, /uv, /micromamba, /mamba, /conda]
+    - TargetFilename|contains:
+        [/node_modules/, /site-packages/, /registry/src/, /pkg/mod/, /pkgs/, /.cache/, /.npm/,
+         /pip-install-, /pip-req-build-, /pip-download-, /pip-wheel-]
+  condition: instructions and not unpacking

@@ -1,0 +1,67 @@
+---
+title: Download piped to a shell
+id: atrace-download-to-shell
+description: The code that runs is never stored, so nobody can review it.
+author: atrace
+level: high
+tags: [attack.execution, attack.t1059.004]
+logsource: {product: linux, category: process_creation}
+detection:
+  download:
+    CommandLine|contains: [curl, wget]
+  shell:
+    Image|endswith: [/sh, /bash, /dash, /zsh, /ksh, /ash]
+  piped:
+    CommandLine|re:
+      - '\b(?:curl|wget)\s(?:[^|;\n]*+\|(?!\|)){1,3}?\s*(?:(?:sudo|env)\s+(?:(?:-|\w+=)\S*\s+)*)?(?:\S*/)?(?:ba|da|z|k|a)?sh(?![\w.-])'
+      - '(?:\b(?:ba|da|z|k|a)?sh\s+-c|\beval)\s+["'']?(?:\$\(|`)\s*(?:curl|wget)\s'
+      - '(?:\b(?:ba|z|k)?sh|\bsource|\s\.)\s+<\s*(?:<\s*)?\(\s*(?:curl|wget)\s'
+  condition: download and shell and piped
+---
+title: Program run from memory
+id: atrace-memfd-exec
+description: A program in an anonymous memory file leaves nothing on disk to examine.
+author: atrace
+level: medium
+tags: [attack.defense-evasion, attack.t1620]
+logsource: {product: linux, category: process_creation}
+detection:
+  in_memory:
+    memfd: true
+  condition: in_memory
+---
+title: Process left the sandbox's cgroup
+id: atrace-left-cgroup
+description: It is beyond the sandbox's limits now, and beyond freeze and isolate.
+author: atrace
+level: high
+tags: [attack.privilege-escalation, attack.t1611]
+logsource: {product: atrace, category: session.leave}
+detection:
+  left:
+    type: session.leave
+  condition: left
+---
+title: Reach for the kernel or another namespace
+id: atrace-boundary
+description: No build loads a module or a BPF program, or joins another namespace.
+author: atrace
+level: medium
+tags: [attack.privilege-escalation, attack.t1611]
+logsource: {product: atrace, category: boundary.call}
+detection:
+  reach:
+    call: [module_load, bpf, setns]
+  condition: reach
+---
+title: Flood that lost events
+id: atrace-flood-loss
+description: The sandbox made more events than its share of the ring or the disk holds.
+author: atrace
+level: medium
+tags: [attack.defense-evasion, attack.t1562]
+logsource: {product: atrace, category: gap}
+detection:
+  overflow:
+    cause: [ring, quota]
+  condition: overflow
