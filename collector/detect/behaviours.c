@@ -65,7 +65,7 @@ static void watch_orphan(struct behaviours *state, struct subject *subject,
         &behaviour_labels[on_network ? BEHAVIOUR_ORPHAN_ON_NETWORK : BEHAVIOUR_ORPHAN],
         event,
         .detail = text_head(process->program->command, 200),
-        .identity = TABLE_KEY(process->process.id),
+        .identity = process->process.id,
     };
 
     state->last_orphan = process->process.id;
@@ -80,7 +80,7 @@ static void watch_rate(struct behaviours *state, const struct event *event,
     if (state->burst_events < BURST_EVENTS)
         return;
     struct match match = {&behaviour_labels[BEHAVIOUR_FLOOD], event,
-                          .detail = TEXT("20,000 events within 2 s"), .identity = TEXT("once")};
+                          .detail = TEXT("20,000 events within 2 s"), .identity = 1};
 
     state->burst_events = 0;
     if ((uint64_t)event->time - (uint64_t)state->burst_started <= BURST_TIME)

@@ -41,15 +41,12 @@ static void report_match(struct detector *detector, const struct rule *rule,
 {
     const struct event *event = subject->event;
     struct match match = {&rule->label, event, .detail = reporter_describe(subject)};
-    struct text exe = event->process.exe;
-    uint64_t flow[] = {(uint64_t)event_int(event, FIELD_FLOW), event->process.id};
 
     /* For a built-in rule, the same program doing the same thing again is no news. */
     if (rule->built_in && event->type != EVENT_PROCESS_EXEC)
-        match.identity = arena_printf(&subject->arena, "%.*s %.*s", (int)exe.length, exe.data,
-                                      (int)match.detail.length, match.detail.data);
+        match.identity = reporter_hash(reporter_hash(0, event->process.exe), match.detail);
     else if (rule->admission == ADMIT_IP_FLOWS)
-        match.identity = TABLE_KEY(flow);
+        match.identity = reporter_hash((uint64_t)event_int(event, FIELD_FLOW), TEXT("flow"));
     reporter_raise(&detector->reporter, &match);
 }
 

@@ -67,14 +67,20 @@ bool number_parse(struct text text, double *number)
     return end == written + text.length && isfinite(*number);
 }
 
-static bool network_holds(const struct network *network, struct text text)
+static bool network_holds(const struct network *network, struct text text, struct subject *subject)
 {
-    struct network host;
+    struct network *host = &subject->address;
     unsigned whole = network->bits / 8, rest = network->bits % 8;
 
-    return network_parse(text, &host) && host.size == network->size &&
-           memcmp(host.address, network->address, whole) == 0 &&
-           (rest == 0 || (host.address[whole] ^ network->address[whole]) >> (8 - rest) == 0);
+    if (text.length == 0)
+        return false;
+    if (text.data != subject->address_text.data || text.length != subject->address_text.length) {
+        subject->address_text = text;
+        if (!network_parse(text, host))
+            host->size = 0;
+    }
+    return host->size == network->size && memcmp(host->address, network->address, whole) == 0 &&
+           (rest == 0 || (host->address[whole] ^ network->address[whole]) >> (8 - rest) == 0);
 }
 
 static bool number_holds(const struct expression *test, struct text text)
@@ -128,7 +134,7 @@ static bool text_passes(const struct expression *test, struct text text, struct 
     case EXPRESSION_WILDCARD:
         return wildcard_matches(&test->wildcard, text);
     case EXPRESSION_NETWORK:
-        return network_holds(&test->network, text);
+        return network_holds(&test->network, text, subject);
     case EXPRESSION_NUMBER:
         return number_holds(test, text);
     case EXPRESSION_SAME_AS:

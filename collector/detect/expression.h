@@ -24,12 +24,6 @@ enum ordering {
     ORDER_GREATER = 4
 };
 
-struct network {
-    uint8_t address[16];
-    unsigned size; /* of the address: 4 or 16 */
-    unsigned bits;
-};
-
 struct expression {
     enum expression_kind kind;
     struct operand operand;

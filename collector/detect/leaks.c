@@ -76,8 +76,7 @@ void leaks_on_read(struct behaviours *state, struct subject *subject, struct rep
         &behaviour_labels[by_package ? BEHAVIOUR_PACKAGE_READ : BEHAVIOUR_CREDENTIAL_READ],
         event,
         .detail = path,
-        .identity = arena_printf(&subject->arena, "%.*s %.*s", (int)exe.length, exe.data,
-                                 (int)path.length, path.data),
+        .identity = reporter_hash(reporter_hash(0, exe), path),
     };
 
     reporter_raise(reporter, &match);
@@ -132,9 +131,8 @@ static bool report_flow(struct credential_reads *reads, struct subject *subject,
         subject->event,
         .detail = arena_printf(&subject->arena, "%s%s, then %.*s", newest->path,
                                count > 1 ? " and others" : "", (int)peer.length, peer.data),
-        .identity = arena_printf(&subject->arena, "%llu %.*s %d", (unsigned long long)newest->seq,
-                                 (int)ip.length, ip.data,
-                                 (int)event_int(subject->event, FIELD_REMOTE_PORT)),
+        .identity = reporter_hash(
+            newest->seq << 16 | (uint16_t)event_int(subject->event, FIELD_REMOTE_PORT), ip),
         .earlier = events,
         .earlier_count = count,
     };
@@ -213,11 +211,11 @@ void leaks_on_query(struct behaviours *state, struct subject *subject, struct re
 
     while (rest.length && !looks_encoded(label))
         label = text_split(&rest, '.');
-    if (bytes < ENCODED_IN_ONE_NAME && !reporter_is_new(reporter, "label", label))
+    if (bytes < ENCODED_IN_ONE_NAME && !reporter_is_new(reporter, "label", reporter_hash(0, label)))
         return;
     struct dns_domain *known = domain_for(state, domain);
     struct match match = {&behaviour_labels[BEHAVIOUR_DNS_DATA], subject->event, .detail = name,
-                          .identity = domain};
+                          .identity = known->hash};
 
     if (known->encoded_bytes < ENCODED_IN_DOMAIN)
         known->encoded_bytes += bytes;

@@ -22,9 +22,9 @@ uint64_t reporter_hash(uint64_t seed, struct text text)
     return hash;
 }
 
-bool reporter_is_new(struct reporter *reporter, const char *topic, struct text identity)
+bool reporter_is_new(struct reporter *reporter, const char *topic, uint64_t identity)
 {
-    uint64_t hash = reporter_hash(reporter_hash(0, text_of(topic)), identity);
+    uint64_t hash = reporter_hash(identity, text_of(topic));
 
     if (!reporter->recent)
         reporter->recent = memory_zeroed(RECENT_SLOTS, sizeof(hash));
@@ -76,7 +76,7 @@ static void emit(struct reporter *reporter, const struct match *match, struct te
 
 bool reporter_raise(struct reporter *reporter, const struct match *match)
 {
-    if (match->identity.length && !reporter_is_new(reporter, match->rule->id, match->identity))
+    if (match->identity && !reporter_is_new(reporter, match->rule->id, match->identity))
         return false;
     uint64_t matches = reporter->unbounded ? 0 : count_match(reporter, match->rule);
     uint64_t hundreds = matches / REPORTS_PER_RULE;
@@ -117,10 +117,15 @@ static struct text describe_command(struct subject *subject)
 
 static struct text describe_peer(struct subject *subject, struct text name, enum field port)
 {
-    bool is_v6 = text_contains(name, ":");
+    bool is_v6 = name.length && memchr(name.data, ':', name.length) && name.data[0] != '[';
+    size_t room = name.length + 32;
+    struct buffer peer = {arena_take(&subject->arena, room), 0, room};
 
-    return arena_printf(&subject->arena, "%s%.*s%s:%" PRId64, is_v6 ? "[" : "", (int)name.length,
-                        name.data, is_v6 ? "]" : "", event_int(subject->event, port));
+    buffer_add_string(&peer, is_v6 ? "[" : "");
+    buffer_add_text(&peer, name);
+    buffer_add_string(&peer, is_v6 ? "]:" : ":");
+    buffer_add_int(&peer, event_int(subject->event, port));
+    return buffer_text(&peer);
 }
 
 struct text reporter_describe(struct subject *subject)

@@ -20,7 +20,7 @@ struct match {
     const struct rule_label *rule;
     const struct event *event;
     struct text detail;
-    struct text identity;  /* a recent match with the same one is a repeat; empty if none can be */
+    uint64_t identity; /* a hash; a recent match with the same one is a repeat. 0 if none can be */
     struct value *earlier; /* sequence numbers that led up to it, with room for one more; or NULL */
     size_t earlier_count;
 };
@@ -33,7 +33,7 @@ void reporter_free(struct reporter *reporter);
 struct text reporter_describe(struct subject *subject);
 
 /* False if `identity` was given lately for the same `topic`. The memory is small and shared. */
-bool reporter_is_new(struct reporter *reporter, const char *topic, struct text identity);
+bool reporter_is_new(struct reporter *reporter, const char *topic, uint64_t identity);
 
 /* The same in every run, as a restart must make the same choices again from the stored events. */
 uint64_t reporter_hash(uint64_t seed, struct text text);

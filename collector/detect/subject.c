@@ -16,6 +16,7 @@ void subject_begin(struct subject *subject, const struct event *event,
     subject->event = event;
     subject->process = process;
     subject->undecided = false;
+    subject->address_text = (struct text){0};
     subject->generation++;
     if (subject->arena.used)
         arena_reset(&subject->arena);

@@ -51,11 +51,21 @@ struct texts {
     size_t count;
 };
 
+struct network {
+    uint8_t address[16];
+    unsigned size; /* of the address: 4 or 16 */
+    unsigned bits;
+};
+
 /* All zeroes is ready for subject_begin. What it returns is valid until the next subject_begin. */
 struct subject {
     const struct event *event;
     const struct lineage_process *process; /* or NULL */
     bool undecided;                        /* set by a regular expression that ran out of steps */
+
+    /* The text that was last read as an address, for rules that try many networks on one. */
+    struct text address_text;
+    struct network address;
 
     uint64_t generation;
     struct {

@@ -8,7 +8,7 @@
 
 enum {
     STEPS_PER_EVENT = 128 << 10,
-    STEPS_PER_BYTE = 32,
+    STEPS_PER_BYTE = 16,
     WORD_CONTEXT = 256, /* how far a match may reach past its first word, once steps are short */
 };
 

@@ -10,10 +10,13 @@ enum {
 };
 
 enum shape_flags {
-    ANYWHERE = 1, /* the prefix is so distinctive that it need not begin a word */
-    RANDOM = 2,   /* the prefix is so common that the body must not read like words */
-    EXACT = 4,    /* the body is no longer than `shortest` */
-    UPPER = 8,    /* the body has no lower-case letters */
+    ANYWHERE = 1,       /* the prefix is so distinctive that it need not begin a word */
+    RANDOM = 2,         /* the prefix is so common that the body must not read like words */
+    EXACT = 4,          /* the body is no longer than `shortest` */
+    UPPER = 8,          /* the body has no lower-case letters */
+    PUBLIC_PREFIX = 16, /* only the body is secret */
+    JWT = 32,           /* these two have a grammar of their own */
+    PEM = 64,
 };
 
 struct shape {
@@ -72,11 +75,13 @@ static const struct shape shapes[] = {
     SHAPE("shpat_", 32, "", 0),                     /* Shopify */
     SHAPE("tskey-", 20, "-", RANDOM),               /* Tailscale */
     SHAPE("AGE-SECRET-KEY-", 40, "", ANYWHERE),     /* age */
+    SHAPE("hooks.slack.com/services/", 8, "/", PUBLIC_PREFIX),
+    SHAPE("discord.com/api/webhooks/", 8, "/_-", PUBLIC_PREFIX),
+    SHAPE("eyJ", 0, "", JWT),
+    SHAPE("PRIVATE KEY-----", 0, "", PEM),
+    SHAPE("PRIVATE KEY BLOCK-----", 0, "", PEM),
 };
 /* clang-format on */
-
-/* Webhooks whose path is the secret. */
-static const char *const webhooks[] = {"hooks.slack.com/services/", "discord.com/api/webhooks/"};
 
 static size_t run_length(struct text text, const char *punctuation)
 {
@@ -111,31 +116,23 @@ static bool has_lower_case(struct text text)
     return false;
 }
 
-static size_t shape_length(const struct shape *shape, struct text rest, bool caseless)
+static bool is_body(const struct shape *shape, struct text after, bool caseless)
 {
-    struct text prefix = text_head(rest, shape->prefix.length);
-
-    if (!(caseless ? ascii_equal(prefix, shape->prefix) : text_equal(prefix, shape->prefix)))
-        return 0;
-    struct text after = text_skip(rest, prefix.length);
     struct text body =
         text_head(after, run_length(text_head(after, LOOK_AHEAD), shape->punctuation));
 
-    if (body.length < shape->shortest || (shape->flags & EXACT && body.length > shape->shortest) ||
-        (shape->flags & UPPER && !caseless && has_lower_case(body)) ||
-        (shape->flags & RANDOM && !is_random(body, caseless)))
-        return 0;
-    return prefix.length + run_length(after, shape->punctuation);
+    return body.length >= shape->shortest &&
+           (!(shape->flags & EXACT) || body.length == shape->shortest) &&
+           (!(shape->flags & UPPER) || caseless || !has_lower_case(body)) &&
+           (!(shape->flags & RANDOM) || is_random(body, caseless));
 }
 
-/* `*passed` is how many bytes cannot begin one, so that no caller scans them again. */
-static size_t jwt_length(struct text rest, size_t *passed)
+/* `header` is the length of the first part. A signed token has three, an encrypted one five. */
+static size_t jwt_length(struct text rest, size_t header)
 {
-    size_t header = run_length(rest, "_-");
     size_t length = header;
 
-    *passed = header;
-    if (header < SHAPE_SHORTEST - 4 || !text_starts_with(text_skip(rest, header), "."))
+    if (header < SHAPE_SHORTEST)
         return 0;
     for (size_t parts = 1; parts < 5 && text_starts_with(text_skip(rest, length), "."); parts++) {
         size_t part = run_length(text_skip(rest, length + 1), "_-");
@@ -184,29 +181,6 @@ static struct text pem_body(struct text rest)
     return text_head(body, length);
 }
 
-/* Moves `rest` past the next `mark`. */
-static bool pass(struct text *rest, const char *mark)
-{
-    const char *found = rest->length ? memmem(rest->data, rest->length, mark, strlen(mark)) : NULL;
-
-    if (found)
-        *rest = text_skip(*rest, (size_t)(found - rest->data) + strlen(mark));
-    return found != NULL;
-}
-
-static void find_keys_and_webhooks(struct text text, struct spans *found)
-{
-    for (struct text rest = text; pass(&rest, "PRIVATE KEY");) {
-        rest = text_skip(rest, text_starts_with(rest, " BLOCK") ? strlen(" BLOCK") : 0);
-        if (text_starts_with(rest, "-----"))
-            spans_add(found, pem_body(text_skip(rest, strlen("-----"))), false);
-    }
-    for (size_t i = 0; i < ARRAY_LENGTH(webhooks); i++) {
-        for (struct text rest = text; pass(&rest, webhooks[i]);)
-            spans_add(found, text_head(rest, run_length(rest, "/_-")), false);
-    }
-}
-
 /* What follows an escape, such as %3D or \n, begins a word too. */
 static bool begins_word(struct text text, size_t at)
 {
@@ -214,49 +188,67 @@ static bool begins_word(struct text text, size_t at)
            (at >= 2 && text.data[at - 2] == '\\') || (at >= 3 && text.data[at - 3] == '%');
 }
 
-/* For each pair of bytes, by their low five bits, whether some prefix begins so. */
-static uint32_t openings[32];
+/* For each of the first three bytes, in either case, the shapes that have it there. */
+static uint64_t openings[3][256];
+
+_Static_assert(ARRAY_LENGTH(shapes) <= 64, "a shape is one bit of `openings`");
 
 __attribute__((constructor)) static void list_openings(void)
 {
-    for (size_t i = 0; i < ARRAY_LENGTH(shapes); i++)
-        openings[shapes[i].prefix.data[0] & 31] |= UINT32_C(1) << (shapes[i].prefix.data[1] & 31);
-    openings['e' & 31] |= UINT32_C(1) << ('y' & 31);
+    for (size_t i = 0; i < ARRAY_LENGTH(shapes); i++) {
+        for (size_t place = 0; place < ARRAY_LENGTH(openings); place++) {
+            char byte = shapes[i].prefix.data[place];
+
+            openings[place][(uint8_t)byte] |= UINT64_C(1) << i;
+            openings[place][(uint8_t)ascii_lower(byte)] |= UINT64_C(1) << i;
+        }
+    }
 }
 
-static size_t token_length(struct text text, size_t at, bool caseless)
+/* The secret at `at`, if `shape` is there; the search goes on after it. */
+static struct text secret_at(const struct shape *shape, struct text text, size_t at, bool caseless,
+                             size_t *no_jwt_before)
 {
-    struct text rest = text_skip(text, at);
-    bool at_word = begins_word(text, at);
-    size_t length = 0;
+    struct text rest = text_skip(text, at), prefix = text_head(rest, shape->prefix.length);
+    struct text after = text_skip(rest, prefix.length);
 
-    for (size_t i = 0; i < ARRAY_LENGTH(shapes) && !length; i++) {
-        if ((shapes[i].prefix.data[0] & 31) == (rest.data[0] & 31) &&
-            (at_word || shapes[i].flags & ANYWHERE))
-            length = shape_length(&shapes[i], rest, caseless);
+    if (!(caseless ? ascii_equal(prefix, shape->prefix) : text_equal(prefix, shape->prefix)) ||
+        !(shape->flags & ANYWHERE || begins_word(text, at)))
+        return TEXT("");
+    if (shape->flags & PEM)
+        return pem_body(after);
+    if (shape->flags & JWT) {
+        if (at < *no_jwt_before)
+            return TEXT("");
+        *no_jwt_before = at + run_length(rest, "_-");
+        return text_head(rest, jwt_length(rest, *no_jwt_before - at));
     }
-    return length;
+    if (!is_body(shape, after, caseless))
+        return TEXT("");
+    size_t body = run_length(after, shape->punctuation);
+
+    return shape->flags & PUBLIC_PREFIX ? text_head(after, body)
+                                        : text_head(rest, prefix.length + body);
 }
 
 void shapes_find(struct text text, bool caseless, struct spans *found)
 {
+    const uint8_t *bytes = (const uint8_t *)text.data;
     size_t no_jwt_before = 0;
 
-    if (text.length < SHAPE_SHORTEST)
-        return;
     for (size_t at = 0; at + SHAPE_SHORTEST <= text.length; at++) {
-        if (!(openings[text.data[at] & 31] >> (text.data[at + 1] & 31) & 1))
-            continue;
-        struct text rest = text_skip(text, at);
-        size_t length = token_length(text, at, caseless);
+        uint64_t possible =
+            openings[0][bytes[at]] & openings[1][bytes[at + 1]] & openings[2][bytes[at + 2]];
 
-        if (at >= no_jwt_before && text_starts_with(rest, caseless ? "eyj" : "eyJ") &&
-            begins_word(text, at)) {
-            length = jwt_length(rest, &no_jwt_before);
-            no_jwt_before += at;
+        for (; possible; possible &= possible - 1) {
+            struct text secret =
+                secret_at(&shapes[__builtin_ctzll(possible)], text, at, caseless, &no_jwt_before);
+
+            if (secret.length) {
+                spans_add(found, secret, false);
+                at = (size_t)(secret.data - text.data) + secret.length - 1;
+                break;
+            }
         }
-        spans_add(found, text_head(rest, length), false);
-        at += length ? length - 1 : 0;
     }
-    find_keys_and_webhooks(text, found);
 }
