@@ -16,5 +16,15 @@ void clock_sleep(int64_t duration);
 /* The CPU time that the calling thread has used. */
 int64_t clock_thread(void);
 
+/* From `earlier` to `later`; 0 if the clock was set back in between. It cannot overflow. */
+static inline int64_t clock_between(int64_t earlier, int64_t later)
+{
+    int64_t duration;
+
+    if (later <= earlier)
+        return 0;
+    return __builtin_sub_overflow(later, earlier, &duration) ? INT64_MAX : duration;
+}
+
 /* 2026-01-02T03:04:05.000000006Z */
 void clock_add_rfc3339(struct buffer *out, int64_t time);

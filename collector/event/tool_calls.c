@@ -68,19 +68,37 @@ static void release_process(void *process)
     free(process);
 }
 
+struct tool_call tool_call_of(const struct event *note)
+{
+    return (struct tool_call){
+        .id = event_text(note, FIELD_TOOL_CALL_ID),
+        .tool = event_text(note, FIELD_TOOL),
+        .command = event_text(note, FIELD_COMMAND),
+        .traceparent = event_text(note, FIELD_TRACEPARENT),
+        .seq = note->seq,
+        .time = note->time,
+        .claimed = event_bool(note, FIELD_CLAIMED),
+        .references = 1,
+    };
+}
+
+struct tool_call *tool_call_copy(const struct tool_call *call, struct arena *arena)
+{
+    struct tool_call *copy = arena_take(arena, sizeof(*copy));
+
+    *copy = *call;
+    copy->id = arena_copy(arena, call->id);
+    copy->tool = arena_copy(arena, call->tool);
+    copy->command = arena_copy(arena, call->command);
+    copy->traceparent = arena_copy(arena, call->traceparent);
+    copy->plain_command = TEXT("");
+    return copy;
+}
+
 /* One allocation holds the call and its texts. */
 static void begin_call(struct tool_calls *calls, const struct event *event)
 {
-    struct tool_call draft = {
-        .id = event_text(event, FIELD_TOOL_CALL_ID),
-        .tool = event_text(event, FIELD_TOOL),
-        .command = event_text(event, FIELD_COMMAND),
-        .traceparent = event_text(event, FIELD_TRACEPARENT),
-        .seq = event->seq,
-        .time = event->time,
-        .claimed = event_bool(event, FIELD_CLAIMED),
-        .references = 1,
-    };
+    struct tool_call draft = tool_call_of(event);
     struct text *texts[] = {&draft.id, &draft.tool, &draft.command, &draft.traceparent,
                             &draft.plain_command};
     size_t bytes = 0;

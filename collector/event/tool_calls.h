@@ -46,5 +46,11 @@ struct tool_calls {
 struct tool_tie tool_calls_apply(struct tool_calls *calls, const struct event *event);
 void tool_calls_free(struct tool_calls *calls);
 
+/* A copy that lives in `arena`. */
+struct tool_call *tool_call_copy(const struct tool_call *call, struct arena *arena);
+
+/* What a note of kind tool_call says. The texts point into the event. */
+struct tool_call tool_call_of(const struct event *note);
+
 /* Both name the same span: version and flags may differ. */
 bool tool_calls_same_span(struct text traceparent, struct text other);

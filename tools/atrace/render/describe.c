@@ -185,6 +185,10 @@ static void add_dns(struct buffer *out, const struct event *event)
     }
     if (!answers.length)
         add_field(out, " -> ", event, FIELD_RCODE);
+    terminal_style(out, STYLE_DIM);
+    add_field(out, " (server ", event, FIELD_REMOTE_IP);
+    buffer_add_string(out, event_knows(event, FIELD_REMOTE_IP) ? ")" : "");
+    terminal_style(out, STYLE_PLAIN);
 }
 
 static void add_dialogue(struct buffer *out, const struct event *event)
@@ -192,6 +196,7 @@ static void add_dialogue(struct buffer *out, const struct event *event)
     if (event->type == EVENT_HTTP_REQUEST) {
         add_field(out, "", event, FIELD_METHOD);
         add_field(out, " ", event, FIELD_URL);
+        add_field(out, " -> ", event, FIELD_STATUS);
         return;
     }
     if (event->type == EVENT_HTTP_RESPONSE)

@@ -15,6 +15,7 @@
 enum {
     USUAL_WIDTH = 80,
     LEAST_WIDTH = 20,
+    LEAST_BODY = 24,
 };
 
 static struct {
@@ -248,4 +249,25 @@ void terminal_print_wrapped(struct buffer *line, size_t indent)
     }
     buffer_free(&row);
     line->length = 0;
+}
+
+void terminal_print_blank(void)
+{
+    (void)putchar('\n');
+}
+
+void terminal_print_with_aside(struct buffer *line, struct buffer *body, struct buffer *aside,
+                               enum elision elision)
+{
+    size_t room = SIZE_MAX;
+
+    if (terminal.width) {
+        size_t taken = terminal_measure(buffer_text(line)) + terminal_measure(buffer_text(aside));
+
+        room = taken + LEAST_BODY < terminal.width ? terminal.width - taken : LEAST_BODY;
+    }
+    terminal_add_fitted(line, buffer_text(body), room, elision);
+    buffer_add_text(line, buffer_text(aside));
+    terminal_print(line);
+    body->length = aside->length = 0;
 }

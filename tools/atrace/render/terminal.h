@@ -59,3 +59,8 @@ void terminal_add_fitted(struct buffer *out, struct text line, size_t columns,
 void terminal_print(struct buffer *line);
 void terminal_print_wrapped(struct buffer *line, size_t indent);
 void terminal_print_uncut(struct buffer *line);
+void terminal_print_blank(void);
+
+/* Prints the three in a row, and empties them. If that is too long, `body` gives way first. */
+void terminal_print_with_aside(struct buffer *line, struct buffer *body, struct buffer *aside,
+                               enum elision elision);

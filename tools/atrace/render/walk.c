@@ -93,24 +93,51 @@ void walk_rewind(struct walk *walk)
     journal_reader_seek(walk->reader, 0);
 }
 
-void walk_warn(const struct walk *walk)
+enum warning {
+    WARNING_HOST_ONLY = 1 << 0,
+    WARNING_ADOPTED = 1 << 1,
+    WARNING_GAPS = 1 << 2,
+    WARNING_DAMAGE = 1 << 3,
+};
+
+static unsigned warnings_due(const struct walk *walk)
 {
-    const struct caveats *caveats = &walk->caveats;
+    bool lacks_beginning = walk->sandbox.adopted && walk->range.since <= walk->sandbox.started;
+
+    return (walk->sandbox.host_only ? WARNING_HOST_ONLY : 0) |
+           (lacks_beginning ? WARNING_ADOPTED : 0) | (walk->caveats.gaps ? WARNING_GAPS : 0) |
+           (walk->caveats.damaged ? WARNING_DAMAGE : 0);
+}
+
+static void warn(const struct caveats *caveats, unsigned warnings)
+{
     struct buffer words = {0};
 
-    (void)fflush(stdout);
-    if (walk->sandbox.host_only)
-        log_line("warning: host-only: what ran inside this sandbox's own kernel is not seen");
-    if (walk->sandbox.adopted && walk->range.since <= walk->sandbox.started)
-        log_line("warning: adopted: what this sandbox did before capture began is not seen");
-    if (caveats->gaps) {
+    if (warnings)
+        (void)fflush(stdout);
+    if (warnings & WARNING_HOST_ONLY)
+        log_line("warning: host-only: what ran inside the sandbox's own kernel is not seen");
+    if (warnings & WARNING_ADOPTED)
+        log_line("warning: adopted: what the sandbox did before capture began is not seen");
+    if (warnings & WARNING_GAPS) {
         caveats_add_gaps(&words, caveats);
         log_line("warning: incomplete: %s", buffer_string(&words));
     }
-    if (caveats->damaged)
+    if (warnings & WARNING_DAMAGE)
         log_line("warning: damage after event %" PRIu64 " was skipped; run 'atrace verify'",
                  caveats->damage_after_seq);
     buffer_free(&words);
+}
+
+void walk_warn(const struct walk *walk)
+{
+    warn(&walk->caveats, warnings_due(walk));
+}
+
+void walk_warn_once(struct walk *walk)
+{
+    warn(&walk->caveats, warnings_due(walk) & ~walk->warned);
+    walk->warned |= warnings_due(walk);
 }
 
 void caveats_add_gaps(struct buffer *out, const struct caveats *caveats)

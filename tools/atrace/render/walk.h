@@ -51,6 +51,7 @@ struct walk {
     struct caveats caveats;
     int64_t previous_time;
     int failure;
+    unsigned warned;
 };
 
 /* Returns 0, or prints what is wrong and returns an exit status; then there is nothing to close. */
@@ -64,6 +65,9 @@ void walk_rewind(struct walk *walk);
 
 /* Says on standard error what is missing from the range so far: gaps, damage, host-only. */
 void walk_warn(const struct walk *walk);
+
+/* For output that is printed during the walk: says each of those things once, when it is known. */
+void walk_warn_once(struct walk *walk);
 
 /* Returns 0, or prints why the reading failed and returns EXIT_FAILED. */
 int walk_close(struct walk *walk);

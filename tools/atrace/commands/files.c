@@ -1,0 +1,219 @@
+#include "tools/atrace/render/describe.h"
+#include "tools/atrace/render/grid.h"
+#include "tools/atrace/render/phrases.h"
+#include "tools/atrace/render/view.h"
+#include "tools/atrace/render/words.h"
+
+static const struct column change_columns[] = {
+    {"CHANGE", COLUMN_TEXT},
+    {"PATH", COLUMN_PATH},
+    {"BY", COLUMN_TEXT},
+    {"SEQ", COLUMN_NUMBER},
+    {0},
+};
+
+static const struct column history_columns[] = {
+    {"SEQ", COLUMN_NUMBER}, {"UTC", COLUMN_FIXED}, {"EVENT", COLUMN_FIXED},
+    {"PATH", COLUMN_PATH},  {"BY", COLUMN_TEXT},   {0},
+};
+
+static void add_change(struct grid *grid, const struct outline_entry *entry)
+{
+    phrase_change(grid_cell(grid), entry);
+    phrase_changed_path(grid_cell(grid), entry);
+    phrase_changer(grid_cell(grid), entry);
+    if (entry->sums_up)
+        grid_cell(grid);
+    else
+        grid_number(grid, entry->file->seq);
+}
+
+static void print_totals(const struct view *view, const struct outline *outline, bool summed_up)
+{
+    struct buffer line = {0};
+
+    buffer_add_char(&line, '\n');
+    words_add_count(&line, view->overview.changes.operations, "operation");
+    size_t length = line.length;
+
+    buffer_add_string(&line, ": ");
+    phrase_effects(&line, outline->counts);
+    if (line.length == length + 2)
+        line.length = length;
+    buffer_add_char(&line, '.');
+    if (summed_up)
+        terminal_add_text(&line, STYLE_DIM, TEXT(" --all lists each file."));
+    terminal_print_wrapped(&line, 0);
+    buffer_free(&line);
+}
+
+static void show_changes(struct view *view)
+{
+    static const struct outline_room usual = {.inside = 12, .outside = 12, .by_hand = 200};
+    struct overview *overview = &view->overview;
+    bool all = view->json || invocation_flag(view->invocation, "all");
+    struct grid grid = {.columns = change_columns};
+    struct outline outline;
+    bool summed_up = false;
+
+    outline_make(&outline, &overview->changes, processes_work_tree(&overview->processes),
+                 all ? OUTLINE_EVERYTHING : usual);
+    for (size_t i = 0; i < outline.entries.count; i++) {
+        const struct outline_entry *entry = outline.entries.items[i];
+        struct record record = {0};
+
+        summed_up |= entry->sums_up;
+        if (view->json) {
+            record_change(&record, entry);
+            record_print(&record);
+        } else {
+            add_change(&grid, entry);
+        }
+    }
+    grid_print(&grid);
+    if (!overview->changes.operations)
+        view_print_nothing(view, "file changes");
+    else if (!view->json)
+        print_totals(view, &outline, summed_up);
+    outline_free(&outline);
+}
+
+/* The names that the file, or the files, asked for have had. */
+struct trail {
+    struct text asked;
+    struct names aliases;
+};
+
+/* A relative path is the end of a path; either kind stands for what lies below it too. */
+static bool is_asked(struct text path, struct text asked)
+{
+    if (text_starts_with(asked, "/"))
+        return text_is(asked, "/") || path_is_within(path, asked);
+    while (path.length && !path_is_within(path, asked))
+        text_split(&path, '/');
+    return path.length;
+}
+
+static bool is_on_trail(const struct trail *trail, struct text path)
+{
+    return is_asked(path, trail->asked) || table_get(&trail->aliases.table, path);
+}
+
+static bool concerns(struct trail *trail, const struct event *event)
+{
+    struct text path = event_text(event, FIELD_PATH), from = event_text(event, FIELD_FROM);
+
+    if (!event_changes_file(event) && event->type != EVENT_FILE_READ)
+        return false;
+    if (event->type != EVENT_FILE_RENAME)
+        return is_on_trail(trail, path) || is_on_trail(trail, from);
+    if (!is_on_trail(trail, from))
+        return is_on_trail(trail, path) || path_is_within(trail->asked, from) ||
+               path_is_within(trail->asked, path);
+    if (!event_has(event, FIELD_ERROR)) {
+        table_remove(&trail->aliases.table, from);
+        names_keep(&trail->aliases, path);
+    }
+    return true;
+}
+
+/* A first pass, from the last rename back, for the names that the file had before. */
+static void add_earlier_names(struct trail *trail, struct view *view)
+{
+    struct list renames = {0};
+    struct arena storage = {0};
+
+    while (walk_next(&view->walk)) {
+        const struct event *event = &view->walk.event;
+
+        if (event->type == EVENT_FILE_RENAME && !event_has(event, FIELD_ERROR)) {
+            list_add(&renames, (void *)arena_copy(&storage, event_text(event, FIELD_FROM)).data);
+            list_add(&renames, (void *)arena_copy(&storage, event_text(event, FIELD_PATH)).data);
+        }
+    }
+    for (size_t i = renames.count; i > 0; i -= 2) {
+        if (is_on_trail(trail, text_of(renames.items[i - 1])))
+            names_keep(&trail->aliases, text_of(renames.items[i - 2]));
+    }
+    list_free(&renames);
+    arena_free(&storage);
+    walk_rewind(&view->walk);
+}
+
+static void add_history(struct view *view, struct grid *grid, const struct run *run)
+{
+    const struct event *event = &view->walk.event;
+    struct record record = {0};
+
+    if (view->json) {
+        record_event(&record, view->walk.header->session, event);
+        record_run(&record, "by", run);
+        record_print(&record);
+        return;
+    }
+    grid_number(grid, event->seq);
+    words_add_clock(grid_cell(grid), event->time);
+    grid_string(grid, describe_style(event), describe_verb(event));
+    describe_details(grid_cell(grid), event);
+    phrase_who(grid_cell(grid), run);
+}
+
+static int show_history(const struct invocation *invocation, struct text asked)
+{
+    static struct view view;
+    struct grid grid = {.columns = history_columns};
+    int status = walk_open(&view.walk, invocation);
+
+    if (status)
+        return status;
+    while (asked.length > 1 && text_ends_with(asked, "/"))
+        asked.length--;
+    struct trail trail = {.asked = text_skip(asked, text_starts_with(asked, "./") ? 2 : 0)};
+
+    view.json = invocation_flag(invocation, "json");
+    view_open_terminal(invocation, true);
+    add_earlier_names(&trail, &view);
+    while (walk_next(&view.walk)) {
+        const struct run *run = overview_apply(&view.overview, &view.walk, 0);
+
+        if (concerns(&trail, &view.walk.event) && view.walk.in_range)
+            add_history(&view, &grid, run);
+    }
+    walk_warn(&view.walk);
+    if (!grid.count)
+        view_print_nothing(&view, "events for that path");
+    grid_print(&grid);
+    names_free(&trail.aliases);
+    overview_free(&view.overview);
+    return walk_close(&view.walk);
+}
+
+static int run(const struct invocation *invocation)
+{
+    const char *path = invocation_flag(invocation, "path");
+
+    if (path && !*path)
+        return command_misused(invocation, "--path is empty");
+    return path ? show_history(invocation, text_of(path))
+                : view_run(invocation, OVERVIEW_CHANGES, show_changes);
+}
+
+const struct command command_files = {
+    .name = "files",
+    .group = GROUP_INVESTIGATE,
+    .operands = "[SESSION]",
+    .most_operands = 1,
+    .summary = "show which files changed in the end, and who changed them",
+    .description =
+        "Files that came and went are only counted, so 'sed -i' is one edit. What a tool\n"
+        "made in bulk is summed up by folder. --json always lists each file.",
+    .example = "atrace files last --path .bashrc",
+    .flags =
+        (const struct flag[]){
+            {"all", NULL, "list each file, with no sums by folder", 'a'},
+            {"path", "PATH", "the history of one file or folder; its last parts will do", 0},
+            {0},
+        },
+    .shared_flags = view_flags,
+    .run = run,
+};

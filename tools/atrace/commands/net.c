@@ -1,0 +1,117 @@
+#include "collector/base/units.h"
+#include "tools/atrace/render/grid.h"
+#include "tools/atrace/render/phrases.h"
+#include "tools/atrace/render/view.h"
+#include "tools/atrace/render/words.h"
+
+static const struct column peer_columns[] = {
+    {"SEQ", COLUMN_NUMBER},  {"PROTO", COLUMN_FIXED},
+    {"PEER", COLUMN_TEXT},   {"FLOWS", COLUMN_TEXT},
+    {"SENT", COLUMN_NUMBER}, {"RECEIVED", COLUMN_NUMBER},
+    {"BY", COLUMN_TEXT},     {0},
+};
+
+static const struct column request_columns[] = {
+    {"PLAIN HTTP REQUEST", COLUMN_PATH},
+    {"BY", COLUMN_TEXT},
+    {0},
+};
+
+/* A bare number stands for flows that came about; the others say what became of them. */
+static void add_flows(struct buffer *out, const struct peer *peer)
+{
+    size_t start = out->length;
+    uint64_t plain = peer->flows;
+
+    for (size_t i = 0; i < peer->results.distinct; i++) {
+        const struct name *result = &peer->results.entries[i];
+
+        if (text_is(result->text, "established"))
+            continue;
+        plain -= result->count;
+        words_separate(out, start, ", ");
+        words_add_number(out, result->count);
+        buffer_add_char(out, ' ');
+        terminal_add_text(out, flow_result_is_failure(result->text) ? STYLE_RED : STYLE_YELLOW,
+                          result->text);
+    }
+    if (plain && peer->direction != FLOW_LISTENING) {
+        words_separate(out, start, ", ");
+        words_add_number(out, plain);
+        buffer_add_string(out, text_is(peer->protocol, "tcp") ? " ok" : "");
+    }
+}
+
+static void add_peer(struct grid *grid, const struct peer *peer)
+{
+    bool counted = peer->sent || peer->received;
+
+    grid_number(grid, peer->seq);
+    grid_text(grid, STYLE_PLAIN, peer->protocol);
+    phrase_peer(grid_cell(grid), peer);
+    if (peer->carries_dns)
+        terminal_add_text(&grid->cells, STYLE_DIM, TEXT(" DNS"));
+    add_flows(grid_cell(grid), peer);
+    for (int i = 0; i < 2; i++) {
+        struct buffer *cell = grid_cell(grid);
+
+        if (counted)
+            units_add_size(cell, i ? peer->received : peer->sent);
+    }
+    phrase_who(grid_cell(grid), peer->run);
+}
+
+static void add_requests(struct grid *grid, const struct peer *peer)
+{
+    for (size_t i = 0; i < peer->request_count && i <= PEER_REQUESTS; i++) {
+        if (i < PEER_REQUESTS)
+            grid_text(grid, STYLE_PLAIN, peer->requests[i]);
+        else
+            terminal_printf(grid_cell(grid), STYLE_DIM, "… %llu more (timeline --type http)",
+                            (unsigned long long)(peer->request_count - PEER_REQUESTS));
+        phrase_who(grid_cell(grid), peer->run);
+    }
+}
+
+static void show(struct view *view)
+{
+    const struct list *peers = &view->overview.flows.peers;
+    struct grid grid = {.columns = peer_columns}, requests = {.columns = request_columns};
+
+    for (size_t i = 0; i < peers->count; i++) {
+        struct record record = {0};
+
+        if (view->json) {
+            record_peer(&record, peers->items[i]);
+            record_print(&record);
+        } else {
+            add_peer(&grid, peers->items[i]);
+            add_requests(&requests, peers->items[i]);
+        }
+    }
+    grid_print(&grid);
+    if (requests.count)
+        terminal_print_blank();
+    grid_print(&requests);
+    if (!peers->count)
+        view_print_nothing(view, "network activity");
+}
+
+static int run(const struct invocation *invocation)
+{
+    return view_run(invocation, OVERVIEW_FLOWS, show);
+}
+
+const struct command command_net = {
+    .name = "net",
+    .group = GROUP_INVESTIGATE,
+    .operands = "[SESSION]",
+    .most_operands = 1,
+    .summary = "show what was sent where, and what was refused",
+    .description =
+        "A row sums up one command's flows with one peer. Bytes are payload, and are known\n"
+        "once a flow has closed. A flow counts, whole, if any of it is in the range.",
+    .example = "atrace net last",
+    .shared_flags = view_flags,
+    .run = run,
+};

@@ -1,0 +1,198 @@
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "collector/base/clock.h"
+#include "collector/base/units.h"
+#include "tools/atrace/render/keyboard.h"
+#include "tools/atrace/render/narrator.h"
+#include "tools/atrace/render/terminal.h"
+
+#define USUAL_IDLE (2 * SECOND)
+#define SLOWEST 0.001
+#define FASTEST 1e9
+
+struct player {
+    double speed;
+    int64_t idle;  /* no wait is longer than this, in recorded time */
+    int64_t shown; /* the time of the last line */
+    int64_t due;   /* when it was due, on the monotonic clock */
+    bool interactive, paused, seeking, finishing, quit;
+};
+
+static int parse_pace(struct player *player, const struct invocation *invocation)
+{
+    const char *speed = invocation_flag(invocation, "speed") ?: "1";
+    const char *idle = invocation_flag(invocation, "idle");
+    char *end;
+
+    *player = (struct player){.speed = strtod(speed, &end), .idle = USUAL_IDLE};
+    if (end == speed || (*end && strcmp(end, "x") != 0) || !(player->speed >= SLOWEST))
+        return command_misused(invocation, "--speed: '%s' is not a factor like 0.5 or 10", speed);
+    player->speed = fmin(player->speed, FASTEST);
+    if (idle && !units_parse_duration(idle, &player->idle))
+        return command_misused(invocation, "--idle: '%s' is not a duration like 2s", idle);
+    return 0;
+}
+
+/* The status stands on the cursor's line, and is wiped before anything else is printed. */
+static void show_status(const struct player *player)
+{
+    struct buffer words = {0}, line = {0};
+
+    terminal_printf(&words, STYLE_BOLD, "%s ×%g", player->paused ? "paused" : "playing",
+                    player->speed);
+    terminal_printf(&words, STYLE_DIM,
+                    "  space %s  . step  n next finding  +/- speed  e end  q quit",
+                    player->paused ? "play" : "pause");
+    terminal_update_width();
+    terminal_add_fitted(&line, buffer_text(&words), terminal_width() - 1, ELIDE_END);
+    printf("\r%s\033[K", buffer_string(&line));
+    buffer_free(&words);
+    buffer_free(&line);
+}
+
+/* True if the key asks for the next line at once. */
+static bool obey(struct player *player, int key)
+{
+    switch (key) {
+    case ' ':
+    case 'p':
+        player->paused = !player->paused;
+        return false;
+    case '.':
+    case 's':
+    case '\n':
+    case KEY_RIGHT:
+    case KEY_DOWN:
+        return player->paused = true;
+    case 'n':
+    case 'f':
+        return player->seeking = true;
+    case 'e':
+        return player->finishing = true;
+    case '+':
+    case '=':
+    case '-':
+        player->speed = fmin(fmax(player->speed * (key == '-' ? 0.5 : 2), SLOWEST), FASTEST);
+        return false;
+    case 'q':
+    case KEY_CLOSED:
+        return player->quit = true;
+    default:
+        return false;
+    }
+}
+
+/* Waits for `recorded` nanoseconds of the session to pass. */
+static void await(struct player *player, double recorded)
+{
+    for (bool hurry = false; !hurry;) {
+        /* Waits count from when the last line was due, so that printing does not add up. */
+        int64_t due = player->due + (int64_t)fmin(recorded / player->speed, 1e18);
+        int64_t wait = due - clock_monotonic();
+        int key = KEY_NONE;
+
+        if (player->interactive && (player->paused || wait > 0))
+            show_status(player);
+        if (player->paused || wait > 0)
+            (void)fflush(stdout);
+        if (player->interactive)
+            key = keyboard_read(player->paused ? -1 : wait > 0 ? wait : 0);
+        else if (wait > 0)
+            clock_sleep(wait);
+        if (key == KEY_NONE && !player->paused && clock_monotonic() >= due) {
+            player->due = due;
+            break;
+        }
+        if (key == KEY_NONE)
+            continue;
+        int64_t now = clock_monotonic();
+
+        if (!player->paused)
+            recorded = fmax((double)(due - now), 0) * player->speed;
+        player->due = now;
+        hurry = obey(player, key);
+    }
+    if (player->interactive)
+        (void)fputs("\r\033[K", stdout);
+}
+
+static void print_skip(int64_t pause)
+{
+    struct buffer line = {0};
+
+    terminal_style(&line, STYLE_DIM);
+    buffer_add_string(&line, "-- ");
+    units_add_duration(&line, pause);
+    buffer_add_string(&line, " later --");
+    terminal_style(&line, STYLE_PLAIN);
+    terminal_print(&line);
+    buffer_free(&line);
+}
+
+static void play(struct player *player, struct narrator *narrator, const struct story_line *line)
+{
+    int64_t pause = narrator->lines ? clock_between(player->shown, line->row.time) : 0;
+
+    if (!narrator->lines)
+        player->due = clock_monotonic();
+    else if (!player->seeking && !player->finishing)
+        await(player, (double)(pause < player->idle ? pause : player->idle));
+    if (player->quit)
+        return;
+    if (pause > player->idle && pause > USUAL_IDLE && !narrator->story->json)
+        print_skip(pause);
+    narrator_print(narrator, line);
+    player->shown = line->row.time;
+    if (player->seeking && line->event && line->event->type == EVENT_FINDING) {
+        player->seeking = false;
+        player->paused = true;
+    }
+}
+
+static int run(const struct invocation *invocation)
+{
+    static struct story story;
+    struct narrator narrator = {.story = &story};
+    struct story_line line;
+    struct player player;
+    int status = parse_pace(&player, invocation) ?: story_open(&story, invocation);
+
+    if (status)
+        return status;
+    view_open_terminal(invocation, false);
+    player.interactive = !story.json && keyboard_open();
+    player.paused = player.interactive && invocation_flag(invocation, "paused");
+    while (!player.quit && story_next(&story, &line)) {
+        if (!story.raw)
+            walk_warn_once(&story.walk);
+        play(&player, &narrator, &line);
+    }
+    keyboard_close();
+    narrator_finish(&narrator);
+    walk_warn_once(&story.walk);
+    return story_close(&story);
+}
+
+const struct command command_replay = {
+    .name = "replay",
+    .group = GROUP_INVESTIGATE,
+    .operands = "[SESSION]",
+    .most_operands = 1,
+    .summary = "play the timeline back in recorded time",
+    .description =
+        "On a terminal, space pauses and goes on, . shows one more line, n jumps to the\n"
+        "next finding, + and - change the speed, e shows all the rest, and q quits.",
+    .example = "atrace replay last --speed 4",
+    .flags =
+        (const struct flag[]){
+            {"speed", "FACTOR", "play this many times as fast (default 1)", 0},
+            {"idle", "DURATION", "skip what is longer than this between lines (default 2s)", 0},
+            {"paused", NULL, "begin paused", 0},
+            {"raw", NULL, "play every event, unfolded", 0},
+            {0},
+        },
+    .shared_flags = view_flags,
+    .run = run,
+};

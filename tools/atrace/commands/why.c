@@ -1,0 +1,312 @@
+#include <inttypes.h>
+
+#include "collector/base/escape.h"
+#include "collector/base/units.h"
+#include "tools/atrace/render/describe.h"
+#include "tools/atrace/render/phrases.h"
+#include "tools/atrace/render/view.h"
+#include "tools/atrace/render/words.h"
+
+enum {
+    LABEL_WIDTH = 11,
+    CHAIN_END_SHOWN = 12, /* commands at each end of a longer chain */
+    DEEPEST_INDENT = 8,
+    RELATED_KEPT = 32,
+};
+
+struct answer {
+    struct view view;
+    const struct kept_event *event;
+    const struct run *run;        /* of the event, or of the last that a finding cites */
+    const struct tool_call *call; /* or NULL */
+    bool by_traceparent;
+    struct list chain;                /* of runs, from the event's up to the first */
+    struct list evidence, findings;   /* kept events: what it cites, and what cites it */
+    const struct kept_event *install; /* of the run's package, or NULL */
+    struct buffer line;
+};
+
+static bool cites(const struct event *finding, uint64_t seq)
+{
+    struct value events = event_get(finding, FIELD_EVENTS);
+
+    for (size_t i = 0; i < events.length; i++) {
+        if ((uint64_t)events.items[i].integer == seq)
+            return true;
+    }
+    return false;
+}
+
+static void find_event(struct answer *answer, uint64_t seq)
+{
+    struct overview *overview = &answer->view.overview;
+    struct walk *walk = &answer->view.walk;
+    struct range range = walk->range;
+
+    while (walk_next(walk)) {
+        const struct event *event = &walk->event;
+
+        /* The range bounds the warnings; a cause may lie anywhere. */
+        walk->in_range = true;
+        const struct run *run = overview_apply(overview, walk, OVERVIEW_PACKAGES);
+
+        if (event->seq == seq && range_holds(range, event->time))
+            answer->event = overview_keep(overview, event, run);
+        else if (cites(event, seq) && answer->findings.count < RELATED_KEPT)
+            list_add(&answer->findings, overview_keep(overview, event, run));
+    }
+}
+
+/* What `actor` ran when event `seq` happened. */
+static const struct run *run_at(const struct actor *actor, uint64_t seq)
+{
+    const struct run *run = actor ? actor->run : NULL;
+
+    while (run && run->seq > seq)
+        run = run->parent;
+    return run;
+}
+
+/* An orchestrator may note a call after the fact; its trace context still says what it ran. */
+static void find_late_call(struct answer *answer, const struct event *event)
+{
+    if (answer->call || event->type != EVENT_AGENT_NOTE ||
+        !text_is(event_text(event, FIELD_KIND), "tool_call"))
+        return;
+    struct tool_call call = tool_call_of(event);
+
+    if (answer->run && tool_calls_same_span(answer->run->traceparent, call.traceparent)) {
+        answer->call = tool_call_copy(&call, &answer->view.overview.storage);
+        answer->by_traceparent = true;
+    }
+}
+
+/* A second pass, for what lies before a finding and for a late note. */
+static void find_related(struct answer *answer, const struct event *explained)
+{
+    struct overview *overview = &answer->view.overview;
+    struct walk *walk = &answer->view.walk;
+
+    walk_rewind(walk);
+    while (walk_next(walk)) {
+        const struct event *event = &walk->event;
+
+        if (cites(explained, event->seq) && answer->evidence.count < RELATED_KEPT) {
+            const struct run *run = run_at(
+                table_get(&overview->processes.by_id, TABLE_KEY(event->process.id)), event->seq);
+
+            list_add(&answer->evidence, overview_keep(overview, event, run));
+            if (!answer->event->run && run)
+                answer->run = run;
+        }
+        find_late_call(answer, event);
+    }
+}
+
+static void explain(struct answer *answer)
+{
+    struct event event;
+
+    kept_event_restore(answer->event, &event);
+    answer->run = answer->event->run;
+    if (event.type == EVENT_FINDING ||
+        (answer->run && !answer->run->call && answer->run->traceparent.length))
+        find_related(answer, &event);
+    const struct run *run = answer->run;
+
+    if (run && run->call) {
+        answer->call = run->call;
+        answer->by_traceparent = run->by_traceparent;
+    }
+    if (run && run->package.length)
+        answer->install = overview_find_package(&answer->view.overview, run->package);
+    for (; run; run = run_before(run))
+        list_add(&answer->chain, (void *)run);
+}
+
+static struct buffer *begin_line(struct answer *answer, const char *label)
+{
+    terminal_printf(&answer->line, STYLE_BOLD, "%-*s", LABEL_WIDTH, label);
+    return &answer->line;
+}
+
+static void end_line(struct answer *answer)
+{
+    terminal_print_wrapped(&answer->line, LABEL_WIDTH + 2);
+}
+
+static void add_seq(struct buffer *out, uint64_t seq)
+{
+    terminal_printf(out, STYLE_DIM, "#%" PRIu64 " ", seq);
+}
+
+static void print_call(struct answer *answer)
+{
+    struct buffer *out = begin_line(answer, "Tool call");
+
+    add_seq(out, answer->call->seq);
+    phrase_call(out, answer->call);
+    buffer_add_string(out, answer->call->command.length ? ": " : "");
+    escape_terminal(out, answer->call->command);
+    end_line(answer);
+    terminal_printf(begin_line(answer, ""), STYLE_DIM, "tied by %s%s",
+                    answer->by_traceparent ? "TRACEPARENT" : "command and time",
+                    answer->call->claimed ? "; the note is the sandbox's own claim" : "");
+    end_line(answer);
+}
+
+static void print_chain(struct answer *answer)
+{
+    size_t count = answer->chain.count;
+
+    for (size_t i = 0; i < count; i++) {
+        const struct run *run = answer->chain.items[count - 1 - i];
+        struct buffer *out = begin_line(answer, i ? "" : "Processes");
+        size_t indent = i < DEEPEST_INDENT ? i : DEEPEST_INDENT;
+
+        terminal_add_spaces(out, indent);
+        if (i == CHAIN_END_SHOWN && count > 2 * CHAIN_END_SHOWN + 1) {
+            buffer_add_string(out, "… ");
+            words_add_count(out, count - 2 * (size_t)CHAIN_END_SHOWN, "more command");
+            i = count - CHAIN_END_SHOWN - 1;
+        } else {
+            add_seq(out, run->seq);
+            phrase_command(out, run);
+            terminal_printf(out, STYLE_DIM, "  pid %u%s", run->actor->pid,
+                            run->setup ? ", set-up" : "");
+            phrase_origin(out, run, run_before(run));
+        }
+        terminal_print_wrapped(out, LABEL_WIDTH + indent + 2);
+    }
+    if (answer->run->cwd.length) {
+        escape_terminal(begin_line(answer, "Folder"), answer->run->cwd);
+        end_line(answer);
+    }
+}
+
+static void print_package(struct answer *answer)
+{
+    const struct kept_event *install = answer->install;
+    struct buffer *out = begin_line(answer, "Package");
+
+    terminal_add_text(out, STYLE_MAGENTA, answer->run->package);
+    buffer_add_string(out, ": its script ran this");
+    end_line(answer);
+    if (install && kept_event_text(install, FIELD_SOURCE).length) {
+        add_seq(begin_line(answer, ""), install->seq);
+        buffer_add_string(out, "installed from ");
+        escape_terminal(out, kept_event_text(install, FIELD_SOURCE));
+        end_line(answer);
+    }
+}
+
+static void print_event(struct answer *answer, const char *label, const struct kept_event *kept)
+{
+    struct buffer *out = begin_line(answer, label);
+    struct event event;
+
+    kept_event_restore(kept, &event);
+    add_seq(out, event.seq);
+    words_add_clock(out, event.time);
+    buffer_add_char(out, ' ');
+    describe_event(out, &event);
+    end_line(answer);
+}
+
+static void print_answer(struct answer *answer)
+{
+    if (answer->call)
+        print_call(answer);
+    if (answer->run)
+        print_chain(answer);
+    if (answer->run && answer->run->package.length)
+        print_package(answer);
+    for (size_t i = 0; i < answer->evidence.count; i++)
+        print_event(answer, i ? "" : "Evidence", answer->evidence.items[i]);
+    print_event(answer, "Event", answer->event);
+    for (size_t i = 0; i < answer->findings.count; i++)
+        print_event(answer, i ? "" : "Led to", answer->findings.items[i]);
+    if (!answer->run)
+        view_print_remark("No command of the sandbox caused this event.");
+}
+
+static void record_events(struct record *record, const char *name, const struct answer *answer,
+                          const struct list *events)
+{
+    record_open(record, name, '[');
+    for (size_t i = 0; i < events->count; i++)
+        record_kept(record, NULL, answer->view.walk.header->session, events->items[i]);
+    record_close(record, ']');
+}
+
+static void print_json(const struct answer *answer)
+{
+    const char *session = answer->view.walk.header->session;
+    struct record record = {0};
+
+    record_call(&record, "tool_call", answer->call);
+    record_string(&record, "tied_by",
+                  !answer->call            ? ""
+                  : answer->by_traceparent ? "traceparent"
+                                           : "command");
+    record_open(&record, "chain", '[');
+    for (size_t i = answer->chain.count; i-- > 0;)
+        record_run(&record, NULL, answer->chain.items[i]);
+    record_close(&record, ']');
+    record_text(&record, "package", answer->run ? answer->run->package : TEXT(""));
+    record_kept(&record, "install", session, answer->install);
+    record_kept(&record, "event", session, answer->event);
+    record_events(&record, "evidence", answer, &answer->evidence);
+    record_events(&record, "findings", answer, &answer->findings);
+    record_print(&record);
+}
+
+static int run(const struct invocation *invocation)
+{
+    static struct answer answer;
+    struct walk *walk = &answer.view.walk;
+    const char *typed = invocation->operands[1];
+    uint64_t seq;
+
+    if (!units_parse_count(typed + (*typed == '#'), INT64_MAX, &seq))
+        return command_misused(invocation, "SEQ is an event's number, not '%s'", typed);
+    int status = walk_open(walk, invocation);
+
+    if (status)
+        return status;
+    find_event(&answer, seq);
+    if (answer.event) {
+        explain(&answer);
+        view_open_terminal(invocation, true);
+    }
+    walk_warn(walk);
+    if (!answer.event)
+        status =
+            command_failed("no event %" PRIu64 " in this %s; the session's last is %" PRIu64, seq,
+                           range_is_all(walk->range) ? "session" : "range", walk->event.seq);
+    else if (invocation_flag(invocation, "json"))
+        print_json(&answer);
+    else
+        print_answer(&answer);
+    list_free(&answer.chain);
+    list_free(&answer.evidence);
+    list_free(&answer.findings);
+    buffer_free(&answer.line);
+    overview_free(&answer.view.overview);
+    return walk_close(walk) ?: status;
+}
+
+const struct command command_why = {
+    .name = "why",
+    .group = GROUP_INVESTIGATE,
+    .operands = "SESSION SEQ",
+    .fewest_operands = 2,
+    .most_operands = 2,
+    .summary = "explain one event: the tool call, processes and package behind it",
+    .description =
+        "SEQ is the number that the other views show beside an event. For a finding, the\n"
+        "events that it rests on are shown too.",
+    .example = "atrace why last 412",
+    .shared_flags = view_flags,
+    .run = run,
+};

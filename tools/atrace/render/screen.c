@@ -1,0 +1,83 @@
+#include "tools/atrace/render/screen.h"
+
+#include <assert.h>
+
+#include "tools/atrace/render/words.h"
+
+enum {
+    LABEL_WIDTH = 9
+};
+
+void screen_begin_section(struct screen *screen, const char *label, unsigned weight)
+{
+    assert(screen->count < SCREEN_SECTIONS);
+    screen->sections[screen->count].label = label;
+    screen->sections[screen->count++].weight = weight;
+}
+
+struct screen_line *screen_add_line(struct screen *screen)
+{
+    struct section *section = &screen->sections[screen->count - 1];
+
+    section->count++;
+    return section->shown < SECTION_LINES ? &section->lines[section->shown++] : NULL;
+}
+
+void screen_add_unseen(struct screen *screen, uint64_t count)
+{
+    screen->sections[screen->count - 1].count += count;
+}
+
+static void trim(struct screen *screen)
+{
+    for (;;) {
+        struct section *longest = NULL;
+        uint64_t total = 0;
+
+        for (struct section *section = screen->sections; section < screen->sections + screen->count;
+             section++) {
+            total += section->shown;
+            if (section->shown > 1 &&
+                (!longest || section->shown * longest->weight >= longest->shown * section->weight))
+                longest = section;
+        }
+        if (total <= SCREEN_LINES || !longest)
+            return;
+        longest->shown--;
+    }
+}
+
+static void print_section(struct section *section)
+{
+    struct buffer out = {0};
+
+    for (size_t i = 0; i < section->shown; i++) {
+        struct screen_line *line = &section->lines[i];
+
+        terminal_printf(&out, STYLE_BOLD, "%-*s", LABEL_WIDTH, i ? "" : section->label);
+        buffer_add_text(&out, buffer_text(&line->lead));
+        if (i + 1 == section->shown && section->count > section->shown) {
+            terminal_style(&line->aside, STYLE_BOLD);
+            buffer_add_string(&line->aside, "  +");
+            words_add_number(&line->aside, section->count - section->shown);
+            buffer_add_string(&line->aside, " more");
+            terminal_style(&line->aside, STYLE_PLAIN);
+        }
+        terminal_print_with_aside(&out, &line->body, &line->aside, line->elision);
+    }
+    buffer_free(&out);
+}
+
+void screen_print(struct screen *screen)
+{
+    trim(screen);
+    for (struct section *section = screen->sections; section < screen->sections + screen->count;
+         section++) {
+        print_section(section);
+        for (size_t i = 0; i < SECTION_LINES; i++) {
+            buffer_free(&section->lines[i].lead);
+            buffer_free(&section->lines[i].body);
+            buffer_free(&section->lines[i].aside);
+        }
+    }
+}
