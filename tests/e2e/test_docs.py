@@ -101,7 +101,8 @@ def settings_examples():
 def test_an_example_of_settings_is_valid(code, scratch):
     (scratch / "atrace.yaml").write_text(re.sub("/(etc|var/lib|var/log)/atrace", ".", code))
     (scratch / "rules").mkdir()
-    run(ATRACED, "--config", scratch / "atrace.yaml", "--check", cwd=scratch)
+    # With no network, so that the brokers of an example are never contacted.
+    run("unshare", "--net", ATRACED, "--config", "atrace.yaml", "--check", cwd=scratch)
 
 
 @each_page
