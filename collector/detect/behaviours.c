@@ -42,7 +42,7 @@ const struct rule_label behaviour_labels[BEHAVIOUR_COUNT] = {
     [BEHAVIOUR_FLOOD] =
         LABEL("flood", "Flood of events", "low"),
     [BEHAVIOUR_UNDECIDED] =
-        LABEL("rule-undecided", "Text too costly for a rule to check", "low"),
+        LABEL("rule-undecided", "Text too costly for a rule to check", "medium"),
 };
 /* clang-format on */
 

@@ -3,6 +3,7 @@
 import re
 
 import pytest
+
 from harness.paths import ROOT
 from harness.stories import Story
 
@@ -94,7 +95,7 @@ CASES = [
     (lambda s: s.shell.do("boundary.call", call="setns", setup=True), ""),
     (flood, "flood"),
     (lambda s: s.add("gap", cause="ring", kind="file.write", lost=9), "flood-loss"),
-    (command("curl " * 20_000 + "| cat"), "rule-undecided"),
+    (command("curl " * 20_000 + "| hash"), "rule-undecided"),
 ]
 
 

@@ -1,6 +1,7 @@
 """`atrace scan`, and rule files as people save them."""
 
 import pytest
+
 from harness.commands import atrace
 from harness.stories import Story
 

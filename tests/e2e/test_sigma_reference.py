@@ -13,12 +13,13 @@ from pathlib import Path
 
 import pytest
 import yaml
+from sigma.backends.sqlite import sqliteBackend
+from sigma.collection import SigmaCollection
+
 from harness.commands import atrace
 from harness.events import json_lines
 from harness.paths import ROOT
 from harness.stories import Story
-from sigma.backends.sqlite import sqliteBackend
-from sigma.collection import SigmaCollection
 
 RULES = Path(os.environ.get("ATRACE_SIGMA_RULES", ROOT.parent / "shared/sigma"))
 EVENTS_PER_RULE = 40
