@@ -63,6 +63,13 @@ bool utf8_is_valid(struct text text)
     return true;
 }
 
+struct text utf8_head(struct text text, size_t length)
+{
+    for (int i = 0; i < 3 && length && length < text.length; i++)
+        length -= ((uint8_t)text.data[length] & 0xc0) == 0x80;
+    return text_head(text, length);
+}
+
 /* Controls, and the invisible characters that reorder, break or hide text. */
 static bool is_active(uint32_t c)
 {

@@ -7,6 +7,9 @@
 size_t utf8_decode(struct text text, uint32_t *character);
 bool utf8_is_valid(struct text text);
 
+/* At most the first `length` bytes, and no part of a character. */
+struct text utf8_head(struct text text, size_t length);
+
 /* One line of inert text: controls, direction marks and bad bytes become \n, \x1b, \u202e, \xff. */
 void escape_terminal(struct buffer *out, struct text text);
 

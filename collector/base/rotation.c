@@ -50,11 +50,7 @@ static int create(const struct rotation *rotation, const char *name, int flags)
 {
     int descriptor = openat(rotation->folder, name, flags | O_CREAT | O_EXCL | O_CLOEXEC, 0640);
 
-    if (descriptor < 0)
-        return -errno;
-    /* A file system without owners refuses this, and the descriptor works all the same. */
-    (void)!fchown(descriptor, rotation->owner, rotation->group);
-    return descriptor;
+    return descriptor < 0 ? -errno : descriptor;
 }
 
 static bool generation_exists(const struct rotation *rotation, unsigned generation)

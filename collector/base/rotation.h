@@ -7,7 +7,6 @@
 #pragma once
 
 #include <stdint.h>
-#include <sys/types.h>
 
 enum rotation_step {
     ROTATION_OPEN_CURRENT, /* NAME, for appending; made if need be */
@@ -21,8 +20,6 @@ struct rotation {
     int folder;
     const char *name; /* borrowed */
     unsigned keep;
-    uid_t owner; /* of new files; -1 for the caller */
-    gid_t group;
 };
 
 /* Opens the folder of `path`, and borrows its last component. 0 or a negative errno. */

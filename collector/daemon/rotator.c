@@ -24,7 +24,7 @@ static int perform(void *context, uint32_t file, enum rotation_step step)
 
     if (file >= rotator->count || !rotator->files[file].path)
         return -EINVAL;
-    struct rotation rotation = {.keep = rotator->files[file].keep, .owner = -1, .group = -1};
+    struct rotation rotation = {.keep = rotator->files[file].keep};
     struct stat folder;
     int result = rotation_locate(&rotation, rotator->files[file].path);
 

@@ -18,6 +18,8 @@ static const struct fixed_field envelope_fields[] = {
     {"seq", TYPE_INT, PRESENCE_ALWAYS, "The event's place in its session: from 1, with no holes."},
     {"time", TYPE_TEXT, PRESENCE_ALWAYS, "RFC 3339, in UTC, to the nanosecond."},
     {"type", TYPE_TEXT, PRESENCE_ALWAYS, "The event's type."},
+    {"shortened_from", TYPE_INT, PRESENCE_MAYBE,
+     "Only from a sink: this stands in for an event of that many bytes, which was too large."},
     {"raw", TYPE_TEXT_MAP, PRESENCE_MAYBE,
      "For each text that is not UTF-8, such as argv.1, its exact bytes in base64."},
     {0},

@@ -1,0 +1,202 @@
+#include "exporters/formats/formatter.h"
+
+#include <stdlib.h>
+
+#include "exporters/formats/mapping.h"
+
+struct formatter {
+    enum export_format format;
+    struct journal_header header;
+    struct sandbox sandbox;
+    struct lineage lineage;
+    struct tool_calls tool_calls;
+    const struct lineage_process *known;
+    struct tool_tie tie;
+
+    struct mapping_cache cache;
+    struct process cached; /* whom the cache describes; its `exe` is in `cached_exe` */
+    struct buffer cached_exe;
+    struct buffer scratch;
+};
+
+struct formatter *formatter_new(enum export_format format, const struct journal_header *header)
+{
+    struct formatter *formatter = memory_zeroed(1, sizeof(*formatter));
+
+    formatter->format = format;
+    formatter->header = *header;
+    return formatter;
+}
+
+void formatter_trim(struct formatter *formatter)
+{
+    buffer_free(&formatter->cache.place);
+    buffer_free(&formatter->cache.process);
+    buffer_free(&formatter->cache.rest);
+    buffer_free(&formatter->cached_exe);
+    buffer_free(&formatter->scratch);
+}
+
+void formatter_free(struct formatter *formatter)
+{
+    if (!formatter)
+        return;
+    formatter_trim(formatter);
+    sandbox_free(&formatter->sandbox);
+    lineage_free(&formatter->lineage);
+    tool_calls_free(&formatter->tool_calls);
+    free(formatter);
+}
+
+static void forget_process(struct formatter *formatter)
+{
+    formatter->cache.process.length = 0;
+    formatter->cache.rest.length = 0;
+}
+
+static void forget_all(struct formatter *formatter)
+{
+    formatter->cache.place.length = 0;
+    forget_process(formatter);
+}
+
+/* Whether an event can change, or add to, what is said about a process. */
+static bool is_about_process(const struct event *event)
+{
+    return text_starts_with(event_schemas[event->type].name, "process.") ||
+           event->type == EVENT_SESSION_ENTER || event->type == EVENT_AGENT_NOTE;
+}
+
+void formatter_follow(struct formatter *formatter, const struct event *event)
+{
+    if (formatter->format == FORMAT_JSON)
+        return;
+    sandbox_apply(&formatter->sandbox, event);
+    formatter->known = lineage_apply(&formatter->lineage, event);
+    formatter->tie = tool_calls_apply(&formatter->tool_calls, event);
+    if (event->type == EVENT_SESSION_START || event->type == EVENT_SESSION_UPDATE)
+        forget_all(formatter);
+    else if (is_about_process(event))
+        forget_process(formatter);
+}
+
+static void turn_to_process(struct formatter *formatter, const struct process *process)
+{
+    if (process->id == formatter->cached.id && process->uid == formatter->cached.uid &&
+        process->ns_pid == formatter->cached.ns_pid &&
+        text_equal(process->exe, buffer_text(&formatter->cached_exe)))
+        return;
+    forget_process(formatter);
+    formatter->cached = *process;
+    formatter->cached_exe.length = 0;
+    buffer_add_text(&formatter->cached_exe, process->exe);
+}
+
+static void add_native(const struct formatter *formatter, struct buffer *out,
+                       const struct event *event, size_t shortened_from)
+{
+    event_add_json(out, formatter->header.session, event);
+    if (shortened_from) {
+        out->data[out->length - 1] = ',';
+        member_int(out, "shortened_from", (int64_t)shortened_from);
+        member_close_document(out);
+    }
+}
+
+static void add_document(struct formatter *formatter, struct buffer *out, const struct event *event,
+                         size_t text_limit, size_t shortened_from)
+{
+    if (formatter->format == FORMAT_JSON) {
+        add_native(formatter, out, event, shortened_from);
+        return;
+    }
+    struct mapping mapping = {
+        .out = out,
+        .event = event,
+        .header = &formatter->header,
+        .sandbox = &formatter->sandbox,
+        .known = formatter->known,
+        .tie = formatter->tie,
+        .cache = &formatter->cache,
+        .scratch = &formatter->scratch,
+        .text_limit = text_limit,
+        .shortened_from = shortened_from,
+    };
+
+    turn_to_process(formatter, &event->process);
+    (formatter->format == FORMAT_OCSF ? ocsf_add : ecs_add)(&mapping);
+    if (is_about_process(event))
+        forget_process(formatter);
+}
+
+/* The first items that fit in `limit` bytes. Of a list of texts, the next one is kept in part. */
+static struct value shorten_items(struct value value, size_t limit, struct arena *arena)
+{
+    size_t step = value.kind == VALUE_MAP ? 2 : 1;
+    struct value item = {.kind = value.kind, .length = 1, .items = value.items};
+    size_t count = 0;
+
+    for (; count < value.length && mapping_measure(item) <= limit; count++, item.items += step)
+        limit -= mapping_measure(item);
+    if (value.kind == VALUE_MAP)
+        return value_map(value.items, count);
+    if (count == value.length || item.items->kind != VALUE_TEXT || limit == 0)
+        return value_list(value.items, count);
+    struct value *items = arena_take(arena, (count + 1) * sizeof(*items));
+
+    memcpy(items, value.items, count * sizeof(*items));
+    items[count] = value_text(utf8_head(value_as_text(*item.items), limit));
+    return value_list(items, count + 1);
+}
+
+/* As capture does, it keeps the end of a path and the beginning of anything else. */
+static void shorten_event(struct event *event, size_t limit, struct arena *arena)
+{
+    for (unsigned field = event_next_field(event, 0); field < FIELD_LIMIT_ID;
+         field = event_next_field(event, field + 1)) {
+        struct value value = event->values[field];
+        struct text text = value_as_text(value);
+        size_t bytes = mapping_measure(value);
+
+        if (field == FIELD_CUT || bytes <= limit)
+            continue;
+        if (value.kind != VALUE_TEXT)
+            event_set(event, field, shorten_items(value, limit, arena));
+        else if (field == FIELD_PATH || field == FIELD_FROM || field == FIELD_CWD)
+            event_set_text(event, field, text_skip(text, utf8_head(text, bytes - limit).length));
+        else
+            event_set_text(event, field, utf8_head(text, limit));
+        if (value_lookup(event_get(event, FIELD_CUT), field_schemas[field].name).kind == VALUE_NULL)
+            event_mark_cut(event, field, bytes, arena);
+    }
+    event->process.exe = utf8_head(event->process.exe, limit);
+}
+
+bool formatter_add(struct formatter *formatter, struct buffer *out, const struct event *event,
+                   size_t limit)
+{
+    /* Addresses, hashes and words such as `established` stay whole. */
+    const size_t shortest_text = 64;
+    size_t start = out->length;
+
+    add_document(formatter, out, event, SIZE_MAX, 0);
+    size_t whole = out->length - start;
+
+    if (whole <= limit)
+        return true;
+    struct arena arena = {0};
+    size_t text_limit = limit;
+
+    do {
+        struct event stand_in = *event;
+
+        text_limit = text_limit / 2 > shortest_text ? text_limit / 2 : shortest_text;
+        shorten_event(&stand_in, text_limit, &arena);
+        forget_all(formatter);
+        out->length = start;
+        add_document(formatter, out, &stand_in, text_limit, whole);
+    } while (out->length - start > limit && text_limit > shortest_text);
+    forget_all(formatter);
+    arena_free(&arena);
+    return false;
+}

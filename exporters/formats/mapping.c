@@ -1,0 +1,282 @@
+#include "exporters/formats/mapping.h"
+
+#include <sodium.h>
+
+/* An exec shows its command line at length. The events that follow only recall it. */
+enum {
+    EXEC_COMMAND_LIMIT = 256 << 10,
+    RECALLED_COMMAND_LIMIT = 1024,
+};
+
+static size_t smaller(size_t a, size_t b)
+{
+    return a < b ? a : b;
+}
+
+// NOLINTNEXTLINE(misc-no-recursion): no field type nests deeper than two
+size_t mapping_measure(struct value value)
+{
+    size_t bytes = 0;
+
+    if (value.kind != VALUE_LIST && value.kind != VALUE_MAP)
+        return value.kind == VALUE_TEXT ? value.length : sizeof(value.integer);
+    for (size_t i = 0; i < (size_t)value.length << (value.kind == VALUE_MAP); i++)
+        bytes += mapping_measure(value.items[i]) + (value.items[i].kind == VALUE_TEXT);
+    return bytes;
+}
+
+/* `text` may be the scratch buffer's own. A cut text ends with an ellipsis. */
+static struct text within(const struct mapping *mapping, struct text text, size_t limit)
+{
+    struct buffer *scratch = mapping->scratch;
+
+    limit = smaller(limit, mapping->text_limit);
+    if (text.length <= limit)
+        return text;
+    text = utf8_head(text, limit);
+    scratch->length = text.data == scratch->data ? text.length : 0;
+    if (!scratch->length)
+        buffer_add_text(scratch, text);
+    buffer_add_string(scratch, "\u2026");
+    return buffer_text(scratch);
+}
+
+struct text mapping_limited(const struct mapping *mapping, struct text text)
+{
+    return within(mapping, text, SIZE_MAX);
+}
+
+static struct process_view recall(const struct mapping *mapping,
+                                  const struct lineage_process *known)
+{
+    bool at_length = mapping->event->type == EVENT_PROCESS_EXEC;
+
+    return (struct process_view){
+        .process = known->process,
+        .command = within(mapping, known->program->command,
+                          at_length ? LINEAGE_COMMAND_LIMIT - 1 : RECALLED_COMMAND_LIMIT),
+        .sha256 = known->program->sha256,
+        .started = known->started,
+    };
+}
+
+struct process_view mapping_process(struct mapping *mapping)
+{
+    const struct event *event = mapping->event;
+    struct process_view view = {0};
+
+    if (mapping->known)
+        view = recall(mapping, mapping->known);
+    view.process = event->process;
+    /* A refused exec changed nothing: the program that it asked for stays with the rest. */
+    if (event_knows(event, FIELD_ARGV) && !event_knows(event, FIELD_ERROR)) {
+        mapping->scratch->length = 0;
+        value_join(mapping->scratch, event_get(event, FIELD_ARGV), EXEC_COMMAND_LIMIT + 1);
+        view.command = within(mapping, buffer_text(mapping->scratch), EXEC_COMMAND_LIMIT);
+        view.sha256 = mapping_take_text(mapping, FIELD_SHA256);
+    }
+    view.cwd = mapping_take_text(mapping, FIELD_CWD);
+    return view;
+}
+
+struct process_view mapping_parent(struct mapping *mapping)
+{
+    if (!mapping->known || !mapping->known->parent)
+        return (struct process_view){.process.id = mapping->event->process.parent_id};
+    struct process_view view = recall(mapping, mapping->known->parent);
+
+    view.process.exe = utf8_head(view.process.exe, mapping->text_limit);
+    return view;
+}
+
+struct flow_view mapping_take_flow(struct mapping *mapping)
+{
+    enum event_type type = mapping->event->type;
+    struct endpoint local = {
+        .ip = mapping_take_text(mapping, FIELD_LOCAL_IP),
+        .port = mapping_take(mapping, FIELD_LOCAL_PORT),
+        .bytes = mapping_take(mapping, FIELD_BYTES_SENT),
+    };
+    struct endpoint remote = {
+        .ip = mapping_take_text(mapping, FIELD_REMOTE_IP),
+        .port = mapping_take(mapping, FIELD_REMOTE_PORT),
+        .bytes = mapping_take(mapping, FIELD_BYTES_RECEIVED),
+        .host = mapping_take_text(mapping, FIELD_HOST),
+    };
+    bool inbound = text_is(mapping_take_text(mapping, FIELD_DIRECTION), "inbound") ||
+                   type == EVENT_NET_ACCEPT || type == EVENT_NET_LISTEN;
+    struct flow_view flow = {inbound ? remote : local, inbound ? local : remote, inbound};
+
+    flow.destination.path = mapping_take_text(mapping, FIELD_PATH);
+    return flow;
+}
+
+struct url_view mapping_split_url(struct text url)
+{
+    struct text scheme = text_split(&url, ':');
+
+    if (!text_starts_with(url, "//"))
+        return (struct url_view){0};
+    struct text query = text_skip(url, 2);
+    struct text place = text_split(&query, '?');
+    struct text rest = place;
+
+    return (struct url_view){scheme, text_skip(place, text_split(&rest, '/').length), query};
+}
+
+struct value mapping_labels(const struct mapping *mapping)
+{
+    struct value labels = mapping->sandbox->labels;
+
+    return mapping_measure(labels) <= mapping->text_limit ? labels : value_null();
+}
+
+struct text mapping_folder(struct text path)
+{
+    size_t length = path.length - text_basename(path).length;
+
+    return text_starts_with(path, "/") ? text_head(path, length - (length > 1)) : TEXT("");
+}
+
+struct text mapping_container_id(const struct mapping *mapping)
+{
+    struct text id = mapping->sandbox->container_id;
+
+    return id.length ? mapping_limited(mapping, id) : text_of(mapping->header->session);
+}
+
+struct text mapping_traceparent(const struct mapping *mapping)
+{
+    if (mapping->event->type == EVENT_AGENT_NOTE)
+        return event_text(mapping->event, FIELD_TRACEPARENT);
+    return mapping->tie.call ? mapping->tie.call->traceparent : TEXT("");
+}
+
+enum outcome mapping_outcome(const struct event *event)
+{
+    struct text result = event_text(event, FIELD_RESULT);
+
+    if (event_knows(event, FIELD_ERROR) || (result.length && !text_is(result, "established")) ||
+        event->type == EVENT_GAP || text_is(event_text(event, FIELD_ACTION), "rejected"))
+        return OUTCOME_FAILURE;
+    /* A connect is only an attempt: its net.close has the result. */
+    return event->type == EVENT_NET_CONNECT ? OUTCOME_UNKNOWN : OUTCOME_SUCCESS;
+}
+
+int mapping_severity(const struct event *event)
+{
+    static const char *const levels[] = {"informational", "low", "medium", "high", "critical"};
+
+    switch (event->type) {
+    case EVENT_FINDING:
+        for (size_t i = 0; i < ARRAY_LENGTH(levels); i++) {
+            if (text_is(event_text(event, FIELD_LEVEL), levels[i]))
+                return (int)i + 1;
+        }
+        return 1;
+    case EVENT_GAP:
+        return 3;
+    case EVENT_LIMIT_OOM:
+    case EVENT_LIMIT_PIDS:
+    case EVENT_LIMIT_TIMEOUT:
+    case EVENT_SESSION_LEAVE:
+        return 2;
+    default:
+        return 1;
+    }
+}
+
+void mapping_add_id(const struct mapping *mapping, struct buffer *out, const char *name,
+                    int64_t seq)
+{
+    member_quote(out, name);
+    buffer_add_string(out, mapping->header->session);
+    buffer_add_char(out, ':');
+    buffer_add_int(out, seq);
+    member_unquote(out);
+}
+
+void mapping_add_boot(const struct mapping *mapping, struct buffer *out, const char *name)
+{
+    char hex[2 * JOURNAL_BOOT_SIZE + 1];
+
+    sodium_bin2hex(hex, sizeof(hex), mapping->header->boot, JOURNAL_BOOT_SIZE);
+    member_quote(out, name);
+    buffer_printf(out, "%.8s-%.4s-%.4s-%.4s-%.12s", hex, hex + 8, hex + 12, hex + 16, hex + 20);
+    member_unquote(out);
+}
+
+static void describe_context(const struct mapping *mapping, struct buffer *out)
+{
+    const struct sandbox *sandbox = mapping->sandbox;
+    const struct tool_call *call = mapping->tie.call;
+
+    member_open(out, "sandbox");
+    member_text(out, "cgroup", mapping_limited(mapping, sandbox->cgroup));
+    member_text(out, "pod", mapping_limited(mapping, sandbox->pod));
+    member_text(out, "namespace", mapping_limited(mapping, sandbox->namespace_name));
+    member_word(out, "visibility", sandbox->host_only ? "host-only" : "full");
+    member_close(out);
+    if (mapping->known && !event_knows(mapping->event, FIELD_PACKAGE))
+        member_text(out, "package", mapping_limited(mapping, mapping->known->program->package));
+    if (!call)
+        return;
+    member_open(out, "tool_call");
+    member_text(out, "id", mapping_limited(mapping, call->id));
+    member_text(out, "tool", mapping_limited(mapping, call->tool));
+    mapping_add_id(mapping, out, "note", (int64_t)call->seq);
+    member_word(out, "tied_by", mapping->tie.by_traceparent ? "traceparent" : "command");
+    member_value(out, "claimed", (struct value){.kind = VALUE_BOOL, .integer = call->claimed});
+    member_close(out);
+}
+
+// NOLINTNEXTLINE(misc-no-recursion): no field type nests deeper than two
+static bool value_is_utf8(struct value value)
+{
+    if (value.kind != VALUE_LIST && value.kind != VALUE_MAP)
+        return utf8_is_valid(value_as_text(value));
+    for (size_t i = 0; i < (size_t)value.length << (value.kind == VALUE_MAP); i++) {
+        if (!value_is_utf8(value.items[i]))
+            return false;
+    }
+    return true;
+}
+
+/* `raw` repeats every inexact text, mapped or not, so look at them all. */
+static bool is_exact(const struct event *event)
+{
+    bool exact = utf8_is_valid(event->process.exe);
+
+    for (unsigned field = event_next_field(event, 0); exact && field < FIELD_LIMIT_ID;
+         field = event_next_field(event, field + 1))
+        exact = value_is_utf8(event->values[field]);
+    return exact;
+}
+
+void mapping_add_rest(struct mapping *mapping)
+{
+    const struct event *event = mapping->event;
+    struct buffer *out = mapping->out;
+
+    if (!mapping->cache->rest.length)
+        describe_context(mapping, &mapping->cache->rest);
+    buffer_add_text(out, buffer_text(&mapping->cache->rest));
+    for (unsigned field = event_next_field(event, 0); field < FIELD_LIMIT_ID;
+         field = event_next_field(event, field + 1)) {
+        const struct field_schema *schema = &field_schemas[field];
+
+        if (mapping->taken[field] || field == FIELD_LABELS)
+            continue;
+        if (schema->type == TYPE_ID && event_knows(event, field))
+            member_id(out, schema->name.data, (uint64_t)event_int(event, field));
+        else
+            member_value(out, schema->name.data, event->values[field]);
+    }
+    if (mapping->shortened_from)
+        member_int(out, "shortened_from", (int64_t)mapping->shortened_from);
+    if (!is_exact(event)) {
+        member_name(out, "raw");
+        event_add_raw_json(out, event);
+        buffer_add_char(out, ',');
+    }
+}

@@ -1,0 +1,116 @@
+/*
+ * One event on its way into a standard's form: what OCSF and ECS have in common. A mapper takes the
+ * fields that its standard has a place for, and the rest are written under their native names. So
+ * nothing is lost, and a new field is exported before anyone has mapped it.
+ */
+#pragma once
+
+#include "collector/event/lineage.h"
+#include "collector/event/sandbox.h"
+#include "collector/event/tool_calls.h"
+#include "collector/journal/format.h"
+#include "exporters/formats/members.h"
+
+/* Members that a run of events has in common. A mapper fills each when it finds it empty. */
+struct mapping_cache {
+    struct buffer place;   /* the host and the sandbox */
+    struct buffer process; /* the process and its parent */
+    struct buffer rest;    /* what mapping_add_rest says about both */
+};
+
+struct mapping {
+    struct buffer *out;
+    const struct event *event;
+    const struct journal_header *header;
+    const struct sandbox *sandbox;
+    const struct lineage_process *known; /* the event's process; or NULL */
+    struct tool_tie tie;
+    struct mapping_cache *cache;
+    struct buffer *scratch;
+    size_t text_limit;     /* for what comes from earlier events; SIZE_MAX but in a stand-in */
+    size_t shortened_from; /* the size of the document that this one stands in for; or 0 */
+    bool taken[FIELD_LIMIT_ID];
+};
+
+/* A process as a standard shows it. Its `id` is 0 if there is none; its `pid` is 0 if unknown. */
+struct process_view {
+    struct process process;
+    struct text command, cwd, sha256;
+    int64_t started; /* 0 if unknown */
+};
+
+/* The ends of a flow, by who began it. */
+struct endpoint {
+    struct text ip, host, path;
+    struct value port, bytes; /* sent from this end */
+};
+
+struct flow_view {
+    struct endpoint source, destination;
+    bool inbound;
+};
+
+/* The parts of an absolute URL; all empty for any other. */
+struct url_view {
+    struct text scheme, path, query;
+};
+
+static inline struct value mapping_take(struct mapping *mapping, enum field field)
+{
+    mapping->taken[field] = true;
+    return event_get(mapping->event, field);
+}
+
+static inline struct text mapping_take_text(struct mapping *mapping, enum field field)
+{
+    return value_as_text(mapping_take(mapping, field));
+}
+
+/* The bytes of its texts, with a NUL after each one in a list or a map; 8 for a number there. */
+size_t mapping_measure(struct value value);
+
+/* The texts of these two are valid until the next call of either. */
+struct process_view mapping_process(struct mapping *mapping);
+struct process_view mapping_parent(struct mapping *mapping);
+
+struct flow_view mapping_take_flow(struct mapping *mapping);
+struct url_view mapping_split_url(struct text url);
+
+/* A text about the sandbox, within the limit. */
+struct text mapping_limited(const struct mapping *mapping, struct text text);
+
+/* The sandbox's labels; null in a stand-in that has no room for them. */
+struct value mapping_labels(const struct mapping *mapping);
+
+/* The folder of an absolute path; empty for any other. */
+struct text mapping_folder(struct text path);
+
+/* The runtime's id for the sandbox, else the session's. */
+struct text mapping_container_id(const struct mapping *mapping);
+
+/* The W3C trace context of the note, or of the tool call that the event belongs to. */
+struct text mapping_traceparent(const struct mapping *mapping);
+
+/* Numbered as OCSF's status_id. */
+enum outcome {
+    OUTCOME_UNKNOWN,
+    OUTCOME_SUCCESS,
+    OUTCOME_FAILURE
+};
+
+enum outcome mapping_outcome(const struct event *event);
+
+/* 1 (informational) to 5 (critical). */
+int mapping_severity(const struct event *event);
+
+/* SESSION:SEQ */
+void mapping_add_id(const struct mapping *mapping, struct buffer *out, const char *name,
+                    int64_t seq);
+void mapping_add_boot(const struct mapping *mapping, struct buffer *out, const char *name);
+
+/* The members for the fields that were not taken, and for context that no standard names. */
+void mapping_add_rest(struct mapping *mapping);
+
+/* Each appends one document. */
+void ocsf_add(struct mapping *mapping);
+void ecs_add(struct mapping *mapping);
