@@ -153,17 +153,19 @@ static void carry_out(struct housekeeper *keeper)
     struct buffer ids = {0};
 
     worker_unlock(&keeper->worker);
-    int synced = disk_sync(keeper->node_path);
+    int result = keeper->record_result ?: disk_sync(keeper->node_path);
+    bool may_remove = housekeeper_may_remove(result);
 
-    if (!housekeeper_may_remove(synced))
-        log_line("cannot sync %s, so nothing is removed: %s", keeper->node_path, strerror(-synced));
-    for (size_t i = 0; i < survey->count && housekeeper_may_remove(synced); i++) {
+    if (!may_remove)
+        log_line("cannot write %s, so nothing is removed: %s", keeper->node_path,
+                 strerror(-result));
+    for (size_t i = 0; i < survey->count && may_remove; i++) {
         unlink_one(keeper, &survey->removals[i]);
         buffer_add(&ids, survey->removals[i].id, SESSION_ID_SIZE);
     }
     update_catalog(keeper, &ids);
     worker_lock(&keeper->worker);
-    if (!ids.length) {
+    if (!may_remove) {
         keeper->survey_wanted = true;
         keeper->survey_allowed_at = clock_monotonic() + RETRY_DELAY;
     }

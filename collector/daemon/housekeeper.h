@@ -27,6 +27,7 @@ struct housekeeper {
     /* Under the worker's lock. */
     struct eviction_limits limits;
     struct survey survey;
+    int record_result;     /* of flushing the survey's removals to the node's session */
     struct buffer changed; /* ids of files that have closed or gone, each with its NUL */
     bool overflowed;       /* more changed than that list may hold */
     bool survey_wanted;

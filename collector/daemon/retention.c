@@ -144,8 +144,7 @@ void retention_service(struct retention *retention)
         survey->removals[recorded++] = *removal;
     }
     shipped_free(shipped);
-    if (!housekeeper_may_remove(flush_records(retention)))
-        recorded = 0;
+    keeper->record_result = flush_records(retention);
     worker_lock(&keeper->worker);
     (void)eventfd_read(keeper->proposals, &count);
     keeper->survey_wanted |= recorded < survey->count;

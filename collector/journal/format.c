@@ -25,11 +25,14 @@ const char *const journal_level_names[] = {"none", "informational", "low", "medi
 
 bool session_id_is_valid(struct text id)
 {
-    for (size_t i = 0; i < id.length; i++) {
-        if ((id.data[i] < '0' || id.data[i] > '9') && (id.data[i] < 'a' || id.data[i] > 'f'))
-            return false;
-    }
-    return id.length == SESSION_ID_LENGTH;
+    unsigned digits = 0;
+
+    if (id.length != SESSION_ID_LENGTH)
+        return false;
+    /* Without branches, which would guess wrong all through each of a folder's random ids. */
+    for (size_t i = 0; i < SESSION_ID_LENGTH; i++)
+        digits += ((uint8_t)(id.data[i] - '0') < 10) + ((uint8_t)(id.data[i] - 'a') < 6);
+    return digits == SESSION_ID_LENGTH;
 }
 
 static uint8_t current_boot[JOURNAL_BOOT_SIZE];

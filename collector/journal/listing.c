@@ -2,8 +2,10 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
+#include "collector/base/clock.h"
 #include "collector/journal/catalog.h"
 #include "collector/journal/holds.h"
 #include "collector/journal/roster.h"
@@ -114,6 +116,20 @@ static int take_file(struct lister *lister, const char *session, struct journal_
     return 0;
 }
 
+/* Wrecked evidence stays in sight, and `last` still means it. */
+static void add_unreadable(struct lister *lister, const char *session, const char *path)
+{
+    struct overview overview = {.unreadable = true};
+    struct stat status;
+
+    if (stat(path, &status) < 0)
+        return;
+    memcpy(overview.id, session, sizeof(overview.id));
+    overview.bytes = (uint64_t)status.st_size;
+    overview.started = overview.latest = status.st_mtim.tv_sec * SECOND + status.st_mtim.tv_nsec;
+    add(lister, &overview);
+}
+
 static int read_file(struct lister *lister, const char *session)
 {
     struct journal_reader *reader = NULL;
@@ -128,6 +144,8 @@ static int read_file(struct lister *lister, const char *session)
     journal_reader_free(reader);
     if (result == -EACCES || result == -EMFILE)
         return result;
+    if (result == -EBADMSG && !lister->query)
+        add_unreadable(lister, session, path);
     /* A file may have just been removed, or just been made. */
     if ((lister->met_damage || (result < 0 && result != -ENOENT && result != -ENODATA)) &&
         lister->listing->damaged++ == 0)

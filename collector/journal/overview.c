@@ -20,13 +20,16 @@ static void describe(struct journal_reader *reader, uint64_t offset, struct sand
     struct journal_block block;
     struct event event;
 
-    for (;;) {
+    for (uint64_t later = UINT64_MAX;;) {
         offsets = memory_grow(offsets, &capacity, count, sizeof(*offsets));
         offsets[count++] = offset;
         if (offset <= JOURNAL_HEADER_SIZE)
             break;
-        bool linked = enter_block_at(reader, offset, &block) && block.header->described < offset;
+        /* Blocks that loop or overlap would make this endless, or quadratic. */
+        bool linked = enter_block_at(reader, offset, &block) &&
+                      offset + block.bytes.length <= later && block.header->described < offset;
 
+        later = offset;
         offset = linked ? block.header->described : 0;
     }
     while (count > 0) {

@@ -15,12 +15,16 @@ struct overview {
     struct journal_totals totals;
     bool host_only, adopted;
     bool of_other_boot; /* known only while it is not closed */
-    bool cut, held; /* only a listing knows these; `cut`: a reboot ended it, and it never closed */
+
+    /* Only a listing knows these. */
+    bool held;
+    bool cut;        /* a reboot ended it, and it never closed */
+    bool unreadable; /* no block is left: only its id, size and times are known */
 };
 
 static inline bool overview_has_ended(const struct overview *overview)
 {
-    return overview->totals.closed || overview->cut;
+    return overview->totals.closed || overview->cut || overview->unreadable;
 }
 
 /* -ENODATA if the file has no whole block yet, -EBADMSG if it has only damage. It seeks. */

@@ -65,18 +65,24 @@ static uint64_t trim_zeroes(struct scanner *scanner, uint64_t start, uint64_t en
     return end;
 }
 
+/* Where the zeroes at the end of the file begin. They are measured once, however often asked. */
+static uint64_t content_end(struct scanner *scanner)
+{
+    if (scanner->size == 0 ||
+        trim_zeroes(scanner, scanner->size - 1, scanner->size) == scanner->size)
+        return scanner->size;
+    if (scanner->zeroes_end != scanner->size) {
+        scanner->zeroes_end = scanner->size;
+        scanner->zeroes_start = trim_zeroes(scanner, 0, scanner->size);
+    }
+    return scanner->zeroes_start;
+}
+
 /* Whether the rest of the file is the beginning of a header, and then at most zeroes. */
 static bool ends_within_header(struct scanner *scanner, uint64_t offset, const char *bytes,
                                struct text magic, size_t header_size)
 {
-    if (scanner->size > offset + header_size) {
-        char last;
-
-        read_at(scanner, scanner->size - 1, &last, 1);
-        if (last)
-            return false;
-    }
-    uint64_t length = trim_zeroes(scanner, offset, scanner->size) - offset;
+    uint64_t end = content_end(scanner), length = end - smaller(offset, end);
 
     return length < header_size && memcmp(bytes, magic.data, smaller(length, magic.length)) == 0;
 }
@@ -154,7 +160,7 @@ static void check_payload(struct scanner *scanner, struct piece *piece)
 static bool ends_within_block(struct scanner *scanner, const struct piece *piece)
 {
     return trailer_before(scanner, scanner->size) == 0 &&
-           trim_zeroes(scanner, piece->offset, scanner->size) < piece->offset + piece->length;
+           content_end(scanner) < piece->offset + piece->length;
 }
 
 static void examine(struct scanner *scanner, struct piece *piece)

@@ -15,6 +15,7 @@ struct scanner {
     char header_bytes[JOURNAL_HEADER_SIZE];
     struct journal_header header;
     bool header_damaged;
+    uint64_t zeroes_start, zeroes_end; /* the last run of them that was found to end the file */
     struct buffer stored, inflated;
     int failure; /* of a read, as a negative errno */
 };

@@ -11,7 +11,8 @@ const struct command command_ls = {
     .operands = "",
     .summary = "list the recorded sessions, the newest last",
     .description = "LOST counts the events that a session's gaps declare. A session that a reboot\n"
-                   "cut off has ended, with the reason 'reboot'.",
+                   "cut off has ended, with the reason 'reboot'; one with no readable block has\n"
+                   "the reason 'damaged'.",
     .example = "atrace ls --since 1h --label team=search --level high",
     .shared_flags = session_list_flags,
     .run = run,

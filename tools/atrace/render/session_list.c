@@ -60,6 +60,8 @@ static enum state state_of(const struct overview *session)
 
 static struct text reason_of(const struct overview *session)
 {
+    if (session->unreadable)
+        return TEXT("damaged");
     return session->cut ? TEXT("reboot") : session->reason;
 }
 
