@@ -1,8 +1,13 @@
 # Files that are compiled into the programs: each .inc is their bytes as a C initialiser.
-EMBEDDED := $(BUILD)/generated/built_in_rules.inc
+EMBEDDED := $(addprefix $(BUILD)/generated/,built_in_rules.inc report_page.inc report_style.inc \
+	report_script.inc)
 generated: $(EMBEDDED)
 
+REPORT := tools/atrace/report/web
 $(BUILD)/generated/built_in_rules.inc: $(sort $(wildcard collector/detect/rules/*.yml))
+$(BUILD)/generated/report_page.inc: $(REPORT)/page.html
+$(BUILD)/generated/report_style.inc: $(REPORT)/style.css
+$(BUILD)/generated/report_script.inc: $(addprefix $(REPORT)/,model.js widgets.js timeline.js tree.js)
 
 $(EMBEDDED):
 	@mkdir -p $(@D)

@@ -88,8 +88,12 @@ static void find_by_word(struct pattern *pattern, struct pattern_search *search,
         search->subject = text_head(text, end + WORD_CONTEXT);
         search->last_start = end - 1;
         search->steps += STEPS_PER_BYTE * (int64_t)(end - start);
-        if (!find_all(pattern, search, found))
-            spans_add(found, (struct text){text.data + word, end - word}, true);
+        if (!find_all(pattern, search, found)) {
+            bool before_substitution = end > word && text.data[end - 1] == '$';
+
+            spans_add(found, (struct text){text.data + word, end - word - before_substitution},
+                      true);
+        }
         search->from = search->from > end ? search->from : end;
     }
 }

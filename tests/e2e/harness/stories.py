@@ -8,7 +8,7 @@ from harness import commands
 from harness.events import Event, Events, json_lines
 from harness.forge import forge, process, session
 
-START = 1_800_000_000 * 10**9
+START = 1_800_000_000 * 10**9  # 2027-01-15T08:00:00Z
 
 
 class Actor:

@@ -1,0 +1,117 @@
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "collector/base/files.h"
+#include "tools/atrace/command.h"
+#include "tools/atrace/report/report.h"
+
+/* With no key at the usual place the report says so; with a wrong --key there is no report. */
+static int check_evidence(struct report *report, const struct invocation *invocation)
+{
+    const char *given = invocation_flag(invocation, "key");
+    char usual[PATH_MAX] = "";
+
+    if (!given)
+        (void)files_path(usual, "%s/node.pub", invocation_dir(invocation));
+    if (public_key_load(given ?: usual, &report->key, &report->unverified) < 0 ||
+        verify_file(report->walk.path, &report->key, &report->verification, &report->unverified) <
+            0) {
+        if (given)
+            return command_failed("%s", report->unverified.message);
+        log_line("not verified: %s; give the node's key with --key", report->unverified.message);
+    } else if (report->verification.verdict == VERDICT_ALTERED) {
+        log_line("the file is altered, or the key is wrong; the report says so");
+    }
+    return 0;
+}
+
+static void gather(struct report *report)
+{
+    struct walk *walk = &report->walk;
+    /* A running session grows meanwhile, and the badge must not vouch for more than was checked. */
+    bool is_growing = !*report->unverified.message && report->verification.verdict == VERDICT_OPEN;
+    uint64_t last = is_growing ? report->verification.events : UINT64_MAX;
+
+    while (walk_next(walk) && walk->event.seq <= last) {
+        const struct run *run = overview_apply(&report->overview, walk, OVERVIEW_ALL);
+
+        if (walk->in_range)
+            chart_add_event(&report->chart, &walk->event, run);
+    }
+    overview_finish(&report->overview);
+    walk_warn(walk);
+}
+
+static bool is_evidence(const char *path, const char *session_file)
+{
+    struct stat output, session;
+
+    return text_ends_with(text_of(path), ".atrace") ||
+           (stat(path, &output) == 0 && stat(session_file, &session) == 0 &&
+            output.st_dev == session.st_dev && output.st_ino == session.st_ino);
+}
+
+static int write_page(struct report *report, const char *path)
+{
+    struct buffer page = {0};
+    int descriptor = strcmp(path, "-") == 0
+                         ? dup(STDOUT_FILENO)
+                         : open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+    int result = descriptor < 0 ? -errno : 0;
+
+    if (result == 0) {
+        report_add_page(&page, report);
+        result = files_write_all(descriptor, buffer_text(&page));
+        if (close(descriptor) < 0 && result == 0)
+            result = -errno;
+    }
+    buffer_free(&page);
+    return result < 0 ? command_failed("cannot write %s: %s", path, strerror(-result)) : 0;
+}
+
+static int run(const struct invocation *invocation)
+{
+    const char *output = invocation_flag(invocation, "output");
+    struct report report = {0};
+
+    if (!output)
+        return command_misused(invocation, "report needs -o FILE, or -o - for standard output");
+    int status = walk_open(&report.walk, invocation);
+
+    if (status)
+        return status;
+    if (is_evidence(output, report.walk.path))
+        status = command_misused(invocation, "-o would write over a session file: %s", output);
+    if (status == 0)
+        status = check_evidence(&report, invocation);
+    if (status == 0)
+        gather(&report);
+    if (status == 0 && !report.walk.failure)
+        status = write_page(&report, output);
+    chart_free(&report.chart);
+    overview_free(&report.overview);
+    return walk_close(&report.walk) ?: status;
+}
+
+const struct command command_report = {
+    .name = "report",
+    .group = GROUP_EVIDENCE,
+    .operands = "[SESSION]",
+    .most_operands = 1,
+    .summary = "write one self-contained HTML page, to hand a session over",
+    .description =
+        "The page has the summary, findings, a zoomable timeline, the process tree, network,\n"
+        "files, packages, secrets and the result of 'atrace verify'. It fetches nothing.",
+    .example = "atrace report last -o incident.html",
+    .flags =
+        (const struct flag[]){
+            {"output", "FILE", "where to write the page; - is standard output", 'o'},
+            {"key", "FILE", "the node's public key, instead of DIR/node.pub", 0},
+            {0},
+        },
+    .shared_flags = range_flags,
+    .run = run,
+};

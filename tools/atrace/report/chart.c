@@ -1,0 +1,159 @@
+/* The data behind the timeline and the tree. web/model.js names the members of each array. */
+#include "tools/atrace/report/report.h"
+
+#include <inttypes.h>
+
+#include "collector/base/clock.h"
+#include "collector/base/escape.h"
+#include "tools/atrace/render/describe.h"
+#include "tools/atrace/render/phrases.h"
+#include "tools/atrace/report/html.h"
+
+/* A browser holds this many with ease. Rarer kinds of event get more room, and findings most. */
+enum {
+    BULK_LIMIT = 200000,
+    EVENT_LIMIT = 250000,
+    ALARM_LIMIT = 260000,
+    COMMAND_LIMIT = 100000,
+};
+
+/* The colours of the timeline, in the order of KINDS in web/model.js. */
+enum kind {
+    KIND_PROCESS,
+    KIND_FILE,
+    KIND_NETWORK,
+    KIND_PACKAGE,
+    KIND_OTHER,
+    KIND_WARNING,
+    KIND_ALARM
+};
+
+static enum kind kind_of(const struct event *event)
+{
+    struct text type = event_schemas[event->type].name;
+
+    if (event->type == EVENT_FINDING)
+        return level_of(event_text(event, FIELD_LEVEL)) > LEVEL_LOW ? KIND_ALARM : KIND_WARNING;
+    if (event_has(event, FIELD_ERROR) || event->type == EVENT_GAP ||
+        event->type == EVENT_FILE_READ || text_starts_with(type, "limit."))
+        return KIND_WARNING;
+    if (event_changes_file(event))
+        return KIND_FILE;
+    if (event_has(event, FIELD_FLOW))
+        return KIND_NETWORK;
+    if (event->type == EVENT_PACKAGE_INSTALL)
+        return KIND_PACKAGE;
+    return text_starts_with(type, "process.") ? KIND_PROCESS : KIND_OTHER;
+}
+
+/* Appends a comma and `words` as a JSON string, and empties them. */
+static void add_words(struct buffer *out, struct buffer *words)
+{
+    struct buffer fitted = {0};
+    struct text text = buffer_text(words);
+
+    if (text.length > HTML_TEXT_COLUMNS) {
+        terminal_add_fitted(&fitted, text, HTML_TEXT_COLUMNS, ELIDE_MIDDLE);
+        text = buffer_text(&fitted);
+    }
+    buffer_add_char(out, ',');
+    escape_json(out, text);
+    buffer_free(&fitted);
+    words->length = 0;
+}
+
+/* In microseconds, which a JavaScript number holds exactly. */
+static int64_t offset_of(const struct chart *chart, int64_t time)
+{
+    return time / 1000 - chart->origin / 1000;
+}
+
+void chart_add_event(struct chart *chart, const struct event *event, const struct run *run)
+{
+    enum kind kind = kind_of(event);
+    bool is_bulk =
+        kind == KIND_FILE || event->type == EVENT_PROCESS_FORK || event->type == EVENT_PROCESS_EXIT;
+    bool is_alarm = event->type == EVENT_FINDING || event->type == EVENT_GAP ||
+                    event->type == EVENT_SESSION_END;
+
+    if (chart->kept >= (is_bulk ? BULK_LIMIT : is_alarm ? ALARM_LIMIT : EVENT_LIMIT)) {
+        chart->left_out++;
+        return;
+    }
+    if (chart->kept++ == 0)
+        chart->origin = event->time;
+    buffer_printf(&chart->events, "%s[%" PRIu64 ",%" PRId64 ",%d,%d,\"%s\"",
+                  chart->kept > 1 ? ",\n" : "", event->seq, offset_of(chart, event->time),
+                  run && run->index < COMMAND_LIMIT ? (int)run->index : -1, kind,
+                  describe_verb(event));
+    describe_details(&chart->words, event);
+    add_words(&chart->events, &chart->words);
+    buffer_add_char(&chart->events, ']');
+}
+
+void chart_free(struct chart *chart)
+{
+    buffer_free(&chart->events);
+    buffer_free(&chart->words);
+}
+
+static void add_command(struct buffer *out, struct chart *chart, const struct run *run)
+{
+    const struct actor *actor = run->actor;
+    bool is_passing = run->next && run->next->index < COMMAND_LIMIT &&
+                      (run->setup || run->kind == PROGRAM_SHEBANG);
+    struct buffer *words = &chart->words;
+
+    buffer_printf(out, "[%" PRIu64 ",%d,%d,%" PRId64 ",", run->seq,
+                  run->parent ? (int)run->parent->index : -1,
+                  is_passing ? (int)run->next->index : -1, offset_of(chart, run->time));
+    if (run->next || actor->exited)
+        buffer_add_int(out, offset_of(chart, run->next ? run->next->time : actor->ended));
+    else
+        buffer_add_string(out, "null");
+    buffer_printf(out, ",%u,%d,%d,%d", actor->pid, run->kind == PROGRAM_TOOL || run->tool == run,
+                  run_failed(run), run->package.length > 0);
+    phrase_command(words, run);
+    add_words(out, words);
+    phrase_origin(words, run, run_before(run));
+    add_words(out, words);
+    if (!run->next)
+        phrase_ending(words, actor);
+    add_words(out, words);
+    buffer_add_char(out, ']');
+}
+
+/* In JSON a < can stand only within a string, where an escape means the same. */
+static void add_inert(struct buffer *out, struct text json)
+{
+    while (json.length) {
+        size_t before = json.length;
+        struct text plain = text_split(&json, '<');
+
+        buffer_add_text(out, plain);
+        if (plain.length < before)
+            buffer_add_string(out, "\\u003c");
+    }
+}
+
+void report_add_data(struct buffer *out, struct report *report)
+{
+    const struct list *runs = &report->overview.processes.runs;
+    size_t count = runs->count < COMMAND_LIMIT ? runs->count : COMMAND_LIMIT;
+    struct chart *chart = &report->chart;
+    struct buffer rows = {0};
+
+    for (size_t i = 0; i < count; i++) {
+        buffer_add_string(&rows, i ? ",\n" : "");
+        add_command(&rows, chart, runs->items[i]);
+    }
+    buffer_printf(
+        out, "{\"origin\":%" PRId64 ",\"eventsLeftOut\":%" PRIu64 ",\"commandsLeftOut\":%zu,\n",
+        chart->origin / 1000, chart->left_out, runs->count - count);
+    buffer_add_string(out, "\"commands\":[");
+    add_inert(out, buffer_text(&rows));
+    buffer_add_string(out, "],\n\"events\":[");
+    add_inert(out, buffer_text(&chart->events));
+    buffer_add_string(out, "]}");
+    buffer_free(&rows);
+}

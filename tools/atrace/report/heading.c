@@ -1,0 +1,264 @@
+/* The top of the report, and its verification. */
+#include "tools/atrace/report/report.h"
+
+#include <sodium.h>
+
+#include "collector/base/clock.h"
+#include "collector/base/units.h"
+#include "tools/atrace/analysis/ranking.h"
+#include "tools/atrace/render/describe.h"
+#include "tools/atrace/render/words.h"
+#include "tools/atrace/report/html.h"
+
+enum {
+    LABELS_SHOWN = 24,
+    SHORT_ID = 12
+};
+
+void report_add_name(struct buffer *out, struct report *report)
+{
+    struct text name = report->walk.sandbox.name;
+    struct buffer words = {0};
+
+    buffer_add_text(&words, name.length ? name : text_of(report->walk.header->session));
+    html_add_words(out, &words);
+    buffer_free(&words);
+}
+
+/* One term of a description list; nothing if `words` is empty. */
+static void add_fact(struct buffer *out, const char *term, struct buffer *words)
+{
+    if (words->length == 0)
+        return;
+    buffer_printf(out, "<div><dt>%s</dt>", term);
+    html_add_element(out, "dd", NULL, words);
+    buffer_add_string(out, "</div>");
+}
+
+static void add_text_fact(struct buffer *out, const char *term, struct text text)
+{
+    struct buffer words = {0};
+
+    buffer_add_text(&words, text);
+    add_fact(out, term, &words);
+    buffer_free(&words);
+}
+
+static void add_ending(struct buffer *words, const struct report *report)
+{
+    struct event end;
+
+    if (!report->overview.end) {
+        buffer_add_string(words, report->walk.sandbox.paused ? "not yet: paused" : "not recorded");
+        return;
+    }
+    kept_event_restore(report->overview.end, &end);
+    event_unset(&end, FIELD_DURATION_NS);
+    describe_details(words, &end);
+}
+
+void report_add_heading(struct buffer *out, struct report *report)
+{
+    const struct sandbox *sandbox = &report->walk.sandbox;
+    const struct overview *overview = &report->overview;
+    struct buffer words = {0};
+
+    add_text_fact(out, "Session", text_head(text_of(report->walk.header->session), SHORT_ID));
+    if (overview->events) {
+        words_add_date(&words, overview->first_time);
+        buffer_add_string(&words, " UTC");
+        add_fact(out, range_is_all(report->walk.range) ? "Began" : "From", &words);
+        units_add_duration(&words, clock_between(overview->first_time, overview->last_time));
+        add_fact(out, "Lasted", &words);
+    }
+    add_ending(&words, report);
+    add_fact(out, "End", &words);
+    add_text_fact(out, "Runtime", sandbox->runtime);
+    add_text_fact(out, "Image", sandbox->image);
+    add_text_fact(out, "Pod", sandbox->pod);
+    add_text_fact(out, "Namespace", sandbox->namespace_name);
+    for (size_t i = 0; i < sandbox->labels.length && i < LABELS_SHOWN; i++) {
+        words_separate(&words, 0, ", ");
+        buffer_add_text(&words, value_as_text(sandbox->labels.items[2 * i]));
+        buffer_add_char(&words, '=');
+        buffer_add_text(&words, value_as_text(sandbox->labels.items[2 * i + 1]));
+    }
+    add_fact(out, "Labels", &words);
+    buffer_free(&words);
+}
+
+void report_add_badge(struct buffer *out, struct report *report)
+{
+    static const char *const badges[][2] = {
+        [VERDICT_INTACT] = {"good", "Verified: intact"},
+        [VERDICT_ALTERED] = {"bad", "Altered, or the wrong key"},
+        [VERDICT_GAPS] = {"doubt", "Verified: intact, with gaps"},
+        [VERDICT_OPEN] = {"doubt", "Intact so far, with no end"},
+    };
+    static const char *const unverified[2] = {"doubt", "Not verified"};
+    const char *const *badge =
+        *report->unverified.message ? unverified : badges[report->verification.verdict];
+
+    buffer_printf(out, "<a class=\"badge %s\" href=\"#verification\">%s</a>", badge[0], badge[1]);
+}
+
+static void add_warning(struct buffer *out, struct buffer *words, const char *ending)
+{
+    buffer_add_string(words, ending);
+    html_add_element(out, "p", "warning", words);
+}
+
+static void add_warnings(struct buffer *out, const struct report *report, struct buffer *words)
+{
+    const struct walk *walk = &report->walk;
+
+    if (walk->caveats.damaged)
+        add_warning(out, words, "The file is damaged. What could not be read is missing below.");
+    if (walk->caveats.gaps) {
+        buffer_add_string(words, "The record is not whole: ");
+        caveats_add_gaps(words, &walk->caveats);
+        add_warning(out, words, ".");
+    }
+    if (walk->sandbox.host_only)
+        add_warning(out, words,
+                    "This session is host-only: the sandbox has a kernel of its own, and what "
+                    "happened inside it was not seen.");
+    if (walk->sandbox.adopted)
+        add_warning(out, words, "The sandbox is older than the capture: its beginning is missing.");
+    if (!range_is_all(walk->range))
+        add_warning(out, words, "This report covers only a part of the session's time.");
+}
+
+struct tile {
+    const char *section, *title, *tone;
+    uint64_t number;
+};
+
+/* `words` stand below the number. */
+static void add_tile(struct buffer *out, struct tile tile, struct buffer *words)
+{
+    buffer_printf(out, "<a class=\"tile %s\" href=\"#%s\"><span>%s</span><b>", tile.tone,
+                  tile.section, tile.title);
+    words_add_number(out, tile.number);
+    buffer_add_string(out, "</b>");
+    html_add_element(out, "small", NULL, words);
+    buffer_add_string(out, "</a>");
+}
+
+static void add_findings_tile(struct buffer *out, const struct list *findings, struct buffer *words)
+{
+    uint64_t counts[LEVEL_COUNT] = {0};
+
+    for (size_t i = 0; i < findings->count; i++)
+        counts[level_of(kept_event_text(findings->items[i], FIELD_LEVEL))]++;
+    for (int level = LEVEL_COUNT - 1; level >= 0; level--) {
+        if (counts[level]) {
+            words_separate(words, 0, ", ");
+            words_add_number(words, counts[level]);
+            buffer_printf(words, " %s", level_names[level]);
+        }
+    }
+    const char *tone = counts[LEVEL_HIGH] || counts[LEVEL_CRITICAL] ? "bad"
+                       : counts[LEVEL_MEDIUM]                       ? "doubt"
+                                                                    : "";
+
+    add_tile(out, (struct tile){"findings", "Findings", tone, findings->count}, words);
+}
+
+static void add_files_tile(struct buffer *out, struct overview *overview, struct buffer *words)
+{
+    struct outline outline;
+    uint64_t changed = 0;
+
+    ranking_outline(&outline, overview);
+    for (int effect = EFFECT_CREATED; effect < EFFECT_TEMPORARY; effect++)
+        changed += outline.counts[effect];
+    outline_free(&outline);
+    buffer_add_string(words, "in ");
+    words_add_count(words, overview->changes.operations, "operation");
+    add_tile(out, (struct tile){"files", "Files changed", "", changed}, words);
+}
+
+static void add_network_tile(struct buffer *out, const struct list *peers, struct buffer *words)
+{
+    uint64_t flows = 0, sent = 0;
+
+    for (size_t i = 0; i < peers->count; i++) {
+        const struct peer *peer = peers->items[i];
+
+        flows += peer->direction == FLOW_LISTENING ? 0 : peer->flows;
+        sent += peer->sent;
+    }
+    units_add_size(words, sent);
+    buffer_add_string(words, " sent");
+    add_tile(out, (struct tile){"network", "Connections", "", flows}, words);
+}
+
+static void add_secrets_tile(struct buffer *out, const struct list *secrets, struct buffer *words)
+{
+    uint64_t exposed = 0, read = 0;
+
+    for (size_t i = 0; i < secrets->count; i++) {
+        const struct secret *secret = secrets->items[i];
+
+        exposed += secret->exposure < EXPOSURE_REFUSED;
+        read += secret->exposure == EXPOSURE_READ;
+    }
+    words_add_count(words, read, "unexpected read");
+    add_tile(out, (struct tile){"secrets", "Secrets exposed", read ? "doubt" : "", exposed}, words);
+}
+
+void report_add_summary(struct buffer *out, struct report *report)
+{
+    struct overview *overview = &report->overview;
+    const struct list *runs = &overview->processes.runs;
+    struct buffer words = {0};
+    uint64_t scripts = 0;
+
+    add_warnings(out, report, &words);
+    buffer_add_string(out, "<div class=\"tiles\">");
+    add_findings_tile(out, &overview->findings, &words);
+    words_add_count(&words, overview->events, "event");
+    add_tile(out, (struct tile){"tree", "Commands", "", overview->commands}, &words);
+    add_files_tile(out, overview, &words);
+    add_network_tile(out, &overview->flows.peers, &words);
+    for (size_t i = 0; i < runs->count; i++) {
+        const struct run *run = runs->items[i];
+
+        scripts += run_begins_script(run) && range_holds(report->walk.range, run->time);
+    }
+    words_add_count(&words, scripts, "install script");
+    add_tile(out, (struct tile){"packages", "Packages", "", overview->packages.count}, &words);
+    add_secrets_tile(out, &overview->secrets.list, &words);
+    buffer_add_string(out, "</div>");
+    buffer_free(&words);
+}
+
+void report_add_verification(struct buffer *out, struct report *report)
+{
+    const struct verification *verification = &report->verification;
+    bool verified = !*report->unverified.message;
+    char key[2 * sizeof(report->key.bytes) + 1];
+    struct buffer words = {0};
+
+    if (verified)
+        verification_add_summary(&words, verification);
+    else
+        buffer_printf(&words, "Not verified: %s", report->unverified.message);
+    html_add_element(out, "p", "verdict", &words);
+    for (size_t i = 0; i < verification->problem_count && i < VERIFICATION_PROBLEM_LIMIT; i++) {
+        problem_add_words(&words, &verification->problems[i]);
+        html_add_element(out, "p", "warning", &words);
+    }
+    buffer_add_string(out, "<dl class=\"facts\">");
+    add_text_fact(out, "Session", text_of(report->walk.header->session));
+    add_text_fact(out, "Node", text_of(report->walk.header->node));
+    if (verified) {
+        sodium_bin2hex(key, sizeof(key), report->key.bytes, sizeof(report->key.bytes));
+        add_text_fact(out, "Checked with public key", text_of(key));
+        add_text_fact(out, "Hash of the last good block", text_of(verification->head));
+    }
+    add_text_fact(out, "Report made by", TEXT("atrace " ATRACE_VERSION));
+    buffer_add_string(out, "</dl>");
+    buffer_free(&words);
+}

@@ -1,0 +1,80 @@
+#include "tools/atrace/report/html.h"
+
+#include <inttypes.h>
+
+#include "collector/base/escape.h"
+#include "tools/atrace/render/terminal.h"
+#include "tools/atrace/render/words.h"
+
+void html_add_words(struct buffer *out, struct buffer *words)
+{
+    struct buffer visible = {0}, fitted = {0};
+
+    escape_terminal(&visible, buffer_text(words));
+    terminal_add_fitted(&fitted, buffer_text(&visible), HTML_TEXT_COLUMNS, ELIDE_MIDDLE);
+    escape_html(out, buffer_text(&fitted));
+    buffer_free(&visible);
+    buffer_free(&fitted);
+    words->length = 0;
+}
+
+void html_add_element(struct buffer *out, const char *tag, const char *classes,
+                      struct buffer *words)
+{
+    if (classes)
+        buffer_printf(out, "<%s class=\"%s\">", tag, classes);
+    else
+        buffer_printf(out, "<%s>", tag);
+    html_add_words(out, words);
+    buffer_printf(out, "</%s>", tag);
+}
+
+static void begin_table(struct html_table *table)
+{
+    buffer_add_string(table->out, "<div class=\"table\"><table><thead><tr><th>Event</th>");
+    for (struct text rest = text_of(table->titles); rest.length;) {
+        struct text title = text_split(&rest, '|');
+
+        buffer_printf(table->out, "<th>%.*s</th>", (int)title.length, title.data);
+    }
+    buffer_add_string(table->out, "</tr></thead><tbody>");
+}
+
+bool html_row(struct html_table *table, uint64_t seq)
+{
+    if (++table->rows > HTML_ROW_LIMIT)
+        return false;
+    if (table->rows == 1)
+        begin_table(table);
+    buffer_add_string(table->out, table->rows == 1 ? "\n<tr><td>" : "</tr>\n<tr><td>");
+    if (seq)
+        buffer_printf(table->out, "<a href=\"#event-%" PRIu64 "\">#%" PRIu64 "</a>", seq, seq);
+    buffer_add_string(table->out, "</td>");
+    return true;
+}
+
+void html_cell(struct html_table *table, const char *classes)
+{
+    html_add_element(table->out, "td", classes, &table->words);
+}
+
+void html_text_cell(struct html_table *table, const char *classes, struct text text)
+{
+    buffer_add_text(&table->words, text);
+    html_cell(table, classes);
+}
+
+void html_finish(struct html_table *table, const char *nothing, const char *view)
+{
+    if (table->rows)
+        buffer_add_string(table->out, "</tr></tbody></table></div>");
+    if (table->rows > HTML_ROW_LIMIT) {
+        words_add_count(&table->words, table->rows - HTML_ROW_LIMIT, "more row");
+        buffer_printf(&table->words, " did not fit: see 'atrace %s'.", view);
+    } else if (table->rows == 0 && nothing) {
+        buffer_add_string(&table->words, nothing);
+    }
+    if (table->words.length)
+        html_add_element(table->out, "p", "aside", &table->words);
+    buffer_free(&table->words);
+}

@@ -1,0 +1,45 @@
+/* The HTML report: what it is made from, and the parts that fill the slots of web/page.html. */
+#pragma once
+
+#include "collector/journal/verify.h"
+#include "tools/atrace/analysis/overview.h"
+
+/* The events of the timeline, as JSON. All zeroes is none. */
+struct chart {
+    struct buffer events, words;
+    int64_t origin; /* the time of the first */
+    uint64_t kept, left_out;
+};
+
+/* Start with {0}. It must not move. */
+struct report {
+    struct walk walk;
+    struct overview overview;
+    struct chart chart;
+    struct verification verification;
+    struct public_key key;
+    struct error unverified; /* why there is no verification; empty if there is one */
+};
+
+/* Takes in the event at which the walk stands. `run` is its command, or NULL. */
+void chart_add_event(struct chart *chart, const struct event *event, const struct run *run);
+void chart_free(struct chart *chart);
+
+/* Appends the whole page. It puts the overview's lists in its own order. */
+void report_add_page(struct buffer *out, struct report *report);
+
+/* Each appends the HTML for one slot. */
+void report_add_name(struct buffer *out, struct report *report);
+void report_add_heading(struct buffer *out, struct report *report);
+void report_add_badge(struct buffer *out, struct report *report);
+void report_add_summary(struct buffer *out, struct report *report);
+void report_add_verification(struct buffer *out, struct report *report);
+void report_add_findings(struct buffer *out, struct report *report);
+void report_add_network(struct buffer *out, struct report *report);
+void report_add_files(struct buffer *out, struct report *report);
+void report_add_packages(struct buffer *out, struct report *report);
+void report_add_secrets(struct buffer *out, struct report *report);
+void report_add_remarks(struct buffer *out, struct report *report);
+
+/* JSON for web/model.js, in which nothing can end the element that holds it. */
+void report_add_data(struct buffer *out, struct report *report);

@@ -1,0 +1,62 @@
+// The session, from the JSON that chart.c writes. Times are microseconds after the first event.
+"use strict";
+
+// In rising order of urgency: where marks share a pixel, the later kind is drawn.
+const KINDS = ["process", "file", "network", "package", "other", "warning", "alarm"];
+const WARNING = KINDS.indexOf("warning");
+const ALARM = KINDS.indexOf("alarm");
+
+function readCommands(rows) {
+  const commands = rows.map(
+    ([seq, parent, becomes, start, end, pid, isTool, failed, scripted, line, origin, ending]) => ({
+      seq, parent, becomes, start, end, pid, isTool, failed, scripted, line, ending,
+      origin: origin.trim(), children: [], open: false, urgency: 0, active: false,
+    }));
+  // A passing command, such as the env of a script's first line, is shown as what it became.
+  for (let index = commands.length - 1; index >= 0; index--) {
+    const command = commands[index];
+    command.shownAs = command.becomes < 0 ? command : commands[command.becomes].shownAs;
+  }
+  for (const command of commands) {
+    const parent = commands[command.parent] ?? null;
+    command.parent = parent?.shownAs === command.shownAs ? parent.parent : parent?.shownAs ?? null;
+  }
+  return commands;
+}
+
+function readSession(data) {
+  const all = readCommands(data.commands);
+  const commands = all.filter((command) => command.shownAs === command);
+  const root = { line: "the sandbox itself", parent: null, children: [], depth: 0 };
+  const events = data.events.map(([seq, time, command, kind, verb, details]) => ({
+    seq, time, kind, verb, details, command: all[command]?.shownAs ?? root,
+  }));
+  let first = 0;
+  let last = 1;
+
+  for (const event of events) {
+    event.command.active = true;
+    event.command.urgency = Math.max(event.command.urgency, event.kind);
+    first = Math.min(first, event.time);
+    last = Math.max(last, event.time);
+  }
+  // Parents come before their children. Of a part of a session, only the active ones are kept.
+  for (const command of [...commands].reverse()) {
+    command.active ||= command.start <= last && (command.end ?? last) >= first;
+    if (command.active && command.parent) {
+      command.parent.active = true;
+      command.parent.urgency = Math.max(command.parent.urgency, command.urgency);
+    }
+  }
+  const kept = commands.filter((command) => command.active);
+  for (const command of kept) {
+    command.depth = command.parent ? command.parent.depth + 1 : 0;
+    command.open = !command.isTool || command.urgency === ALARM;
+    (command.parent ?? root).children.push(command);
+  }
+  const { origin, eventsLeftOut, commandsLeftOut } = data;
+  return { root, commands: kept, events, first, last, origin, eventsLeftOut, commandsLeftOut };
+}
+
+const session = readSession(JSON.parse(document.getElementById("data").textContent));
+

@@ -1,0 +1,48 @@
+// The process tree. A branch is built when it is opened, and a long one a page at a time.
+
+const BRANCH_PAGE = 200;
+const DEEPEST_OPEN = 12;
+let linesToOpen = 400; // what is built before anyone asks
+
+function commandLine(tag, className, command) {
+  const link = element("a", "", `#${command.seq}`);
+  const lasted = command.end === null ? "" : `, ${duration(Math.max(command.end - command.start, 0))}`;
+  const parts = [
+    [command.urgency === ALARM ? "strong" : "", command.line],
+    ["scripted", command.origin],
+    ["faint", `pid ${command.pid}${lasted}`],
+    [command.failed ? "failed" : "faint", command.ending === "exit 0" ? "" : command.ending],
+  ];
+  link.href = `#event-${command.seq}`;
+  return element(tag, className,
+    ...parts.filter(([, text]) => text).map(([tone, text]) => element("span", tone, text)), link);
+}
+
+function branch(command) {
+  if (!command.children.length) return commandLine("div", "leaf", command);
+  const children = element("div", "");
+  const details = element("details", "", commandLine("summary", "", command), children);
+  const fill = () => children.hasChildNodes() || addBranches(children, command.children, 0);
+
+  details.addEventListener("toggle", fill);
+  details.open = command.open && linesToOpen > 0 && command.depth < DEEPEST_OPEN;
+  if (details.open) fill();
+  return details;
+}
+
+function addBranches(container, commands, from) {
+  const page = commands.slice(from, from + BRANCH_PAGE);
+  const rest = commands.length - from - page.length;
+
+  linesToOpen -= page.length;
+  container.append(...page.map(branch));
+  if (rest) {
+    container.append(button("", `${grouped(rest)} more`, (click) => {
+      click.target.remove();
+      addBranches(container, commands, from + BRANCH_PAGE);
+    }));
+  }
+}
+
+addBranches(byId("branches"), session.root.children, 0);
+if (!session.commands.length) byId("branches").append("No command ran.");
