@@ -4,6 +4,11 @@
 
 #include "exporters/formats/mapping.h"
 
+/* Even in a stand-in, addresses, hashes and words such as `established` stay whole. */
+enum {
+    SHORTEST_TEXT = 64
+};
+
 struct formatter {
     enum export_format format;
     struct journal_header header;
@@ -172,31 +177,38 @@ static void shorten_event(struct event *event, size_t limit, struct arena *arena
     event->process.exe = utf8_head(event->process.exe, limit);
 }
 
+static void add_stand_in(struct formatter *formatter, struct buffer *out, const struct event *event,
+                         size_t text_limit, size_t whole)
+{
+    struct event stand_in = *event;
+    struct arena arena = {0};
+
+    shorten_event(&stand_in, text_limit, &arena);
+    forget_all(formatter);
+    add_document(formatter, out, &stand_in, text_limit, whole);
+    forget_all(formatter);
+    arena_free(&arena);
+}
+
 bool formatter_add(struct formatter *formatter, struct buffer *out, const struct event *event,
                    size_t limit)
 {
-    /* Addresses, hashes and words such as `established` stay whole. */
-    const size_t shortest_text = 64;
     size_t start = out->length;
 
     add_document(formatter, out, event, SIZE_MAX, 0);
     size_t whole = out->length - start;
 
-    if (whole <= limit)
-        return true;
-    struct arena arena = {0};
-    size_t text_limit = limit;
-
-    do {
-        struct event stand_in = *event;
-
-        text_limit = text_limit / 2 > shortest_text ? text_limit / 2 : shortest_text;
-        shorten_event(&stand_in, text_limit, &arena);
-        forget_all(formatter);
+    for (size_t text_limit = limit; out->length - start > limit && text_limit > SHORTEST_TEXT;) {
+        text_limit = text_limit / 2 > SHORTEST_TEXT ? text_limit / 2 : SHORTEST_TEXT;
         out->length = start;
-        add_document(formatter, out, &stand_in, text_limit, whole);
-    } while (out->length - start > limit && text_limit > shortest_text);
-    forget_all(formatter);
-    arena_free(&arena);
-    return false;
+        add_stand_in(formatter, out, event, text_limit, whole);
+    }
+    /* As a last resort, it leaves out what earlier events said about the process. */
+    if (out->length - start > limit) {
+        formatter->known = NULL;
+        formatter->tie.call = NULL;
+        out->length = start;
+        add_stand_in(formatter, out, event, SHORTEST_TEXT, whole);
+    }
+    return whole <= limit;
 }

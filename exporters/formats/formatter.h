@@ -17,7 +17,7 @@ void formatter_follow(struct formatter *formatter, const struct event *event);
 /*
  * Appends the document for the event that was followed last, with no newline. If that is longer
  * than `limit` bytes, it appends a marked, shortened stand-in with the same id instead, and returns
- * false. A limit of under about 1 KiB may be too small even for that.
+ * false. A limit of under about 1.5 KiB may be too small even for that.
  */
 bool formatter_add(struct formatter *formatter, struct buffer *out, const struct event *event,
                    size_t limit);

@@ -186,14 +186,24 @@ static void deliver(struct shipper *shipper)
         disconnect(shipper, result, &error);
 }
 
+/* librdkafka's messages have counts and ids that differ at each repeat of one problem. */
+static bool differ_in_words(const char *a, const char *b)
+{
+    for (;; a++, b++) {
+        a += strspn(a, "0123456789");
+        b += strspn(b, "0123456789");
+        if (!*a || !*b || *a != *b)
+            return *a && *b;
+    }
+}
+
 /* Logs a problem when it begins, changes or ends, and now and then while it lasts. */
 static void report(struct shipper *shipper, int64_t now)
 {
     struct shipped_figures *figures = &shipper->figures;
     const char *problem =
         *shipper->failure.message ? shipper->failure.message : backlog_trouble(shipper->backlog);
-    bool is_new = problem && (!figures->failing ||
-                              strncmp(problem, figures->error, sizeof(figures->error) - 1) != 0);
+    bool is_new = problem && (!figures->failing || differ_in_words(problem, figures->error));
 
     if (is_new) {
         text_copy(figures->error, sizeof(figures->error), text_of(problem));

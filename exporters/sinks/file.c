@@ -316,12 +316,12 @@ static int open_through_link(struct file_sink *self)
     return self->file < 0 ? -errno : 0;
 }
 
-/* In a sticky folder such as /tmp, only a file's owner may rotate it. */
-static void take_over_if_sticky(const struct file_sink *self)
+/* The rotator stays out of a folder such as /tmp, where only a file's owner may rotate it. */
+static void take_over_if_shared(const struct file_sink *self)
 {
     struct stat folder, file;
 
-    if (fstat(self->rotation.folder, &folder) == 0 && (folder.st_mode & S_ISVTX) &&
+    if (fstat(self->rotation.folder, &folder) == 0 && (folder.st_mode & S_IWOTH) &&
         fstat(self->file, &file) == 0 && S_ISREG(file.st_mode) && !self->linked)
         (void)!fchown(self->file, self->host.uid, (gid_t)-1);
 }
@@ -346,7 +346,7 @@ int file_sink_open(const struct sink_config *config, const struct sink_host *hos
         file_free(&self->sink);
         return result;
     }
-    take_over_if_sticky(self);
+    take_over_if_shared(self);
     *sink = &self->sink;
     return 0;
 }
