@@ -3,6 +3,7 @@
 #include <sodium.h>
 #include <stdlib.h>
 #include <sys/auxv.h>
+#include <sys/mman.h>
 
 #include "collector/base/memory.h"
 
@@ -43,12 +44,23 @@ static struct table_slot *find(const struct table *table, struct text key, uint3
     }
 }
 
+/* Each look-up in a big table lands on another page; huge ones spare most of those TLB misses. */
+static void ask_for_huge_pages(char *memory, size_t size)
+{
+    const size_t huge = 2 << 20;
+    size_t skipped = -(uintptr_t)memory % huge;
+
+    if (size >= 4 * huge)
+        (void)madvise(memory + skipped, (size - skipped) / huge * huge, MADV_HUGEPAGE);
+}
+
 static void resize(struct table *table, size_t capacity)
 {
     struct table old = *table;
 
     table->slots = memory_zeroed(capacity, sizeof(*table->slots));
     table->capacity = capacity;
+    ask_for_huge_pages((char *)table->slots, capacity * sizeof(*table->slots));
     for (size_t i = 0; i < old.capacity; i++) {
         const struct table_slot *slot = &old.slots[i];
 

@@ -252,6 +252,10 @@ static struct tied_process match(struct tool_calls *calls, const struct event *e
         return (struct tied_process){event->process.id, call, true};
     }
     for (size_t age = 0; (call = call_at(calls, age)) && call->seq > inherited_seq; age++) {
+        /* A command that runs itself again, as make does, stays with the call that it is in. */
+        if (inherited && text_equal(inherited->call->plain_command, call->plain_command) &&
+            inherited->by_traceparent)
+            continue;
         if (!call->started && !call->finished &&
             (uint64_t)event->time - (uint64_t)call->time + SECOND <= COMMAND_WINDOW &&
             runs_call(calls, call, event))

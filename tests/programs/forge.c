@@ -8,7 +8,7 @@
  *   {"repeat": N, "lines": L}    the next L lines, N times
  *
  * In texts, {n} is the round of the repeat and {copy} that of the script; and the code points
- * U+F780 to U+F7FF stand for the bytes 0x80 to 0xff.
+ * U+F780 to U+F7FF stand for the bytes 0x80 to 0xff. A process id of -K is K plus the round.
  */
 #include <jansson.h>
 #include <sodium.h>
@@ -80,8 +80,7 @@ static struct value parse_value(json_t *json)
             items[index] = parse_value(json_array_get(json, index));
         return value_list(items, count);
     }
-    json_object_foreach(json, key, item)
-    {
+    json_object_foreach (json, key, item) {
         items[index++] = value_text(parse_text(key, strlen(key)));
         items[index++] = parse_value(item);
     }
@@ -123,8 +122,7 @@ static struct event *parse_event(json_t *json)
         .uid = (uint32_t)number_in(process, "uid"),
         .exe = value_as_text(parse_value(json_object_get(process, "exe"))),
     };
-    json_object_foreach(json, key, item)
-    {
+    json_object_foreach (json, key, item) {
         int field = schema_find_field(text_of(key));
 
         if (field >= 0 && field_schemas[field].type == TYPE_ID && !json_is_null(item))
@@ -189,6 +187,11 @@ static struct value fill_in(struct value value, int64_t round)
     return value;
 }
 
+static uint64_t fill_in_id(uint64_t id, int64_t round)
+{
+    return (int64_t)id < 0 && (int64_t)id > INT32_MIN ? (uint64_t)(round - (int64_t)id) : id;
+}
+
 static void flush(void)
 {
     int result = forge.writer ? journal_writer_flush(forge.writer, (struct journal_mark){0}) : 0;
@@ -238,6 +241,8 @@ static void append(const struct event *model, int64_t round)
             ?: forge.time + 2048 + (int64_t)((uint64_t)forge.time * 0x9e3779b97f4a7c15 >> 52);
     event_init(&event, model->type, forge.time);
     event.process = model->process;
+    event.process.id = fill_in_id(event.process.id, round);
+    event.process.parent_id = fill_in_id(event.process.parent_id, round);
     arena_reset(&forge.scratch);
     for (unsigned field = event_next_field(model, 0); field < FIELD_LIMIT_ID;
          field = event_next_field(model, field + 1))

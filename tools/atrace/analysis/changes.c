@@ -20,9 +20,24 @@ static struct text make_key(struct changes *changes, const struct file *parent, 
     return buffer_text(&changes->key);
 }
 
+static struct file *file_new(struct text key)
+{
+    struct file *file = memory_resize(NULL, 1, sizeof(*file) + key.length);
+
+    *file = (struct file){.key = file->first_key};
+    memcpy(file->first_key, key.data, key.length);
+    return file;
+}
+
+static void free_key(struct file *file)
+{
+    if (file->key != file->first_key)
+        free(file->key);
+}
+
+/* `file->key` holds a copy of `key`. */
 static void attach(struct changes *changes, struct file *file, struct file *parent, struct text key)
 {
-    file->key = memory_string(key);
     file->key_length = (uint16_t)key.length;
     file->parent = parent;
     file->previous = NULL;
@@ -39,7 +54,7 @@ static void detach(struct changes *changes, struct file *file)
     *(file->previous ? &file->previous->next : &file->parent->first_child) = file->next;
     if (file->next)
         file->next->previous = file->previous;
-    free(file->key);
+    free_key(file);
     if (file->first_child || file == changes->folder)
         changes->folder = NULL;
     if (file == changes->latest)
@@ -62,7 +77,7 @@ static struct file *child_of(struct changes *changes, struct file *parent, struc
     struct file *file = table_get(&changes->files, key);
 
     if (!file) {
-        file = memory_zeroed(1, sizeof(*file));
+        file = file_new(key);
         attach(changes, file, parent, key);
     }
     return file;
@@ -73,10 +88,13 @@ struct file *changes_find(struct changes *changes, struct text path)
     struct text name = text_basename(path);
     struct text folder = text_head(path, path.length - name.length);
 
+    if (!changes->root)
+        changes->root = file_new(TEXT(""));
+
     if (!changes->folder || !text_equal(folder, buffer_text(&changes->folder_path))) {
         changes->folder_path.length = 0;
         buffer_add_text(&changes->folder_path, folder);
-        for (changes->folder = &changes->root; folder.length;)
+        for (changes->folder = changes->root; folder.length;)
             changes->folder = child_of(changes, changes->folder, text_split(&folder, '/'));
     }
     return child_of(changes, changes->folder, name);
@@ -93,6 +111,12 @@ static void touch(struct file *file, bool existed)
     if (!file->touched)
         file->existed = file->exists = existed && !in_new_folder(file);
     file->touched = true;
+}
+
+static void note_edit(struct file *file, const struct run *run)
+{
+    file->edited |=
+        file->exists && !file->existed && run_responsible(file->run) != run_responsible(run);
 }
 
 static void credit(struct file *file, const struct event *event, const struct run *run)
@@ -121,8 +145,8 @@ static void lose_origin(struct changes *changes, struct file *file, const struct
 static void create(struct file *file, bool directory, bool link)
 {
     touch(file, false);
-    file->exists = file->written = true;
-    file->has_mode = file->has_owner = false;
+    file->exists = file->written = file->is_new = true;
+    file->has_mode = file->has_owner = file->edited = false;
     file->directory = directory;
     file->link = link;
 }
@@ -173,16 +197,19 @@ static bool is_above(const struct file *folder, const struct file *file)
 static void move_children(struct changes *changes, struct file **from, struct file **to)
 {
     struct file *moved = *from, *old = *to;
-    struct file *left = memory_resize(NULL, 1, sizeof(*left));
+
     struct file *children = moved->first_child;
     struct text key = make_key(changes, moved->parent, file_name(moved));
+    struct file *left = file_new(key);
 
     *left = *moved;
+    left->key = left->first_key;
     left->first_child = NULL;
     detach(changes, moved);
     attach(changes, left, left->parent, key);
     key = make_key(changes, old->parent, file_name(old));
     *moved = *old;
+    moved->key = memory_string(key);
     moved->first_child = children;
     if (old->first_child)
         old->replaced = true;
@@ -196,7 +223,7 @@ static void move_children(struct changes *changes, struct file **from, struct fi
 static void move_contents(struct changes *changes, struct file *from, struct file *to,
                           const struct event *event)
 {
-    bool is_original = from->existed && !from->origin && !from->moved_away;
+    bool is_original = from->existed && !from->origin && !from->is_new;
 
     to->origin = is_original ? names_keep(&changes->origins, event_text(event, FIELD_FROM)).data
                              : from->origin;
@@ -206,6 +233,7 @@ static void move_contents(struct changes *changes, struct file *from, struct fil
     }
     to->exists = true;
     to->written = from->written;
+    to->is_new = from->is_new;
     to->directory = from->directory || to->first_child;
     to->link = from->link;
     to->mode = from->mode;
@@ -240,6 +268,7 @@ static struct file *rename_file(struct changes *changes, const struct event *eve
 
     changes->temporary += saves;
     touch(to, saves);
+    note_edit(to, run);
     lose_origin(changes, to, event, run);
     if (from->first_child)
         move_children(changes, &from, &to);
@@ -270,9 +299,11 @@ bool changes_apply(struct changes *changes, const struct event *event, const str
                             : changes_find(changes, event_text(event, FIELD_PATH));
 
     changes->operations++;
-    if (!file || file == &changes->root)
+    if (!file || file == changes->root)
         return false;
     changes->latest = file;
+    if (event->type == EVENT_FILE_WRITE)
+        note_edit(file, run);
     credit(file, event, run);
     if (event->type == EVENT_FILE_DELETE)
         return delete_file(changes, file, event, run);
@@ -337,11 +368,11 @@ struct file *file_next_upwards(struct file *top, const struct file *file)
 
 void changes_free(struct changes *changes)
 {
-    struct file *root = &changes->root;
+    struct file *root = changes->root;
 
-    for (struct file *file = file_next_upwards(root, NULL), *next; file != root; file = next) {
+    for (struct file *file = file_next_upwards(root, NULL), *next; file; file = next) {
         next = file_next_upwards(root, file);
-        free(file->key);
+        free_key(file);
         free(file);
     }
     table_free(&changes->files, NULL);

@@ -30,15 +30,18 @@ struct file {
     uint16_t mode;
     bool touched : 1, existed : 1, exists : 1, written : 1, has_mode : 1, has_owner : 1;
     bool directory : 1, link : 1;
+    bool is_new : 1;     /* what has the name now was made in the range */
+    bool edited : 1;     /* one command created it, and another then wrote to it */
     bool moved_away : 1; /* what had this name lives on under another */
     bool flagged : 1;    /* a finding is about it */
     bool replaced : 1;   /* another has its name now; it stays for what was deleted below it */
+    char first_key[];    /* where `key` points, unless the entry has been given another name */
 };
 
-/* All zeroes is an empty one. It must not move once it has been given an event. */
+/* All zeroes is an empty one.  */
 struct changes {
     bool keep_temporary;
-    struct file root;
+    struct file *root; /* NULL until the first path is looked up */
     struct table files;
     uint64_t operations, temporary;
     struct file *latest;

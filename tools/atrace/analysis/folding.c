@@ -330,7 +330,7 @@ void folding_apply(struct folding *folding, const struct event *event, const str
         return;
     }
     folding->latest_fold = NULL;
-    if (event_bool(event, FIELD_SETUP)) {
+    if (event_bool(event, FIELD_SETUP) && event->type != EVENT_GAP) {
         join(folding, get_fold(folding, &folding->setup, FOLD_SETUP, NULL), row);
     } else if (is_new && !run->inferred) {
         step_of(folding, run)->stretch = folding->stretch + 1;

@@ -41,14 +41,13 @@ void tally_add(struct tally *tally, struct text text, uint64_t count)
 
 bool names_listed(const char *list, struct text word)
 {
-    char spaced[32] = " ";
-
-    if (!word.length || word.length + 3 > sizeof(spaced) || memchr(word.data, ' ', word.length) ||
-        memchr(word.data, '\0', word.length))
+    if (!word.length || memchr(word.data, ' ', word.length) || memchr(word.data, 0, word.length))
         return false;
-    memcpy(spaced + 1, word.data, word.length);
-    spaced[word.length + 1] = ' ';
-    return strstr(list, spaced) != NULL;
+    for (const char *at = list; (at = strchr(at + 1, word.data[0]));) {
+        if (at[-1] == ' ' && strncmp(at, word.data, word.length) == 0 && at[word.length] == ' ')
+            return true;
+    }
+    return false;
 }
 
 void list_add(struct list *list, void *item)

@@ -262,7 +262,7 @@ void outline_make(struct outline *outline, struct changes *changes, struct text 
 {
     struct maker maker = {
         .outline = outline, .names_all = room.inside == SIZE_MAX, .only_by_script = room.by_script};
-    struct file *root = &changes->root;
+    struct file *root = changes_find(changes, TEXT("/"));
     size_t by_hand = 0;
 
     *outline = (struct outline){0};

@@ -64,6 +64,11 @@ static enum remark_kind remark_kind_of(const struct event *event)
     }
 }
 
+static bool is_throttling(enum event_type type)
+{
+    return type == EVENT_LIMIT_CPU || type == EVENT_LIMIT_PIDS;
+}
+
 static void note_remark(struct overview *overview, const struct event *event, const struct run *run)
 {
     enum remark_kind kind = remark_kind_of(event);
@@ -71,9 +76,8 @@ static void note_remark(struct overview *overview, const struct event *event, co
     if (kind == REMARK_KIND_COUNT)
         return;
     struct remarks *remarks = &overview->remarks[kind];
-    /* Throttling is declared every second, and would leave no room for the OOM kill after it. */
-    bool repeats = (event->type == EVENT_LIMIT_CPU || event->type == EVENT_LIMIT_PIDS) &&
-                   overview->counts[event->type] > 1;
+    /* These are declared every second, and would leave no room for anything else. */
+    bool repeats = is_throttling(event->type) && overview->counts[event->type] > 1;
 
     remarks->count++;
     if (remarks->first.count < REMARKS_KEPT && !repeats)
@@ -124,8 +128,18 @@ const struct run *overview_apply(struct overview *overview, const struct walk *w
     return run;
 }
 
+/* A limit that killed comes before one that only slowed. */
+static int compare_limits(const void *a, const void *b)
+{
+    const struct kept_event *first = *(void *const *)a, *second = *(void *const *)b;
+
+    return ORDER(is_throttling(first->type), is_throttling(second->type))
+               ?: ORDER(first->seq, second->seq);
+}
+
 void overview_finish(struct overview *overview)
 {
+    list_sort(&overview->remarks[REMARK_LIMIT].first, compare_limits);
     flows_finish(&overview->flows);
     secrets_finish(&overview->secrets);
 }

@@ -21,6 +21,11 @@ static struct text without_version(struct text name)
     return name;
 }
 
+static bool is_tool(struct text family)
+{
+    return names_listed(tools_with_verbs, family) || names_listed(tools, family);
+}
+
 static struct text word_at(struct value argv, size_t index)
 {
     return index < argv.length ? value_as_text(argv.items[index]) : TEXT("");
@@ -81,10 +86,14 @@ struct program_guess program_guess(const struct event *event)
     }
     if (is_shell || names_listed(interpreters, without_version(exe)))
         script = find_script(argv, is_shell);
-    if (script && text_basename(word_at(argv, script)).length)
-        guess.name = text_head(text_basename(word_at(argv, script)), 64);
-    if (text_is(guess.name, "npm-cli.js"))
-        guess.name = TEXT("npm");
+    struct text subject = text_head(script ? text_basename(word_at(argv, script)) : TEXT(""), 64);
+
+    if (text_is(subject, "npm-cli.js"))
+        subject = TEXT("npm");
+    if (is_tool(without_version(subject)))
+        guess.name = subject;
+    else if (!text_equal(subject, guess.name))
+        guess.verb = subject;
     struct text family = without_version(guess.name);
 
     if (names_listed(tools_with_verbs, family)) {

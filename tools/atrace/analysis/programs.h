@@ -13,7 +13,7 @@ enum program_kind {
 
 struct program_guess {
     struct text name; /* npm for `node /usr/bin/npm`, pip for `python3 -m pip` */
-    struct text verb; /* a tool's subcommand, or empty */
+    struct text verb; /* a tool's subcommand, an interpreter's script, or empty */
     enum program_kind kind;
 };
 

@@ -90,7 +90,7 @@ static void add_session(struct screen *screen, const struct view *view)
         add_text(&line->body, " ", value_as_text(sandbox->labels.items[2 * i]));
         add_text(&line->body, "=", value_as_text(sandbox->labels.items[2 * i + 1]));
     }
-    buffer_add_string(&line->aside, ", ");
+    buffer_add_string(&line->aside, "  ");
     add_state(&line->aside, view);
     line = screen_add_line(screen);
     if (overview->events) {
@@ -373,7 +373,7 @@ static void add_commands(struct screen *screen, const struct view *view)
         if (!run->setup && !run->inferred && (run->kind != PROGRAM_SHEBANG || !run->next))
             first = run;
     }
-    if (first)
+    if (first && range_holds(view->walk.range, first->time))
         add_first_command(screen_add_line(screen), first);
     struct screen_line *line = screen_add_line(screen);
 
@@ -412,7 +412,8 @@ static void add_next_step(struct screen *screen, const struct view *view)
     screen_begin_section(screen, "Next", 1);
     struct buffer *out = &screen_add_line(screen)->body;
 
-    add_text(out, findings->count ? "atrace why " : "atrace timeline ", text_of(typed));
+    add_text(out, findings->count ? "atrace why " : "atrace timeline ",
+             strchr(typed, '/') ? TEXT("FILE") : text_of(typed));
     if (findings->count)
         buffer_printf(out, " %llu",
                       (unsigned long long)((const struct kept_event *)findings->items[0])->seq);

@@ -95,6 +95,7 @@ static bool names_process(struct filter *filter, const struct event *event,
         (filter->pid && (filter->pid == actor->pid || filter->pid == event->process.ns_pid)))
         return true;
     return run && (text_is(run->name, filter->process) || text_is(run->exe, filter->process) ||
+                   (run->kind == PROGRAM_OTHER && text_is(run->verb, filter->process)) ||
                    text_is(text_basename(run->exe), filter->process));
 }
 

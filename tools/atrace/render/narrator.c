@@ -82,24 +82,23 @@ static void end_line(struct narrator *narrator, enum elision elision)
 /* Processes run side by side, so a line may stand below a command that is not its own. */
 static void add_owner(struct narrator *narrator, const struct story_line *line)
 {
-    const struct run *owner = row_begins_run(&line->row) ? line->under : line->row.run;
+    bool is_run = row_begins_run(&line->row);
+    bool begins = is_run || (line->event && line->event->type == EVENT_PROCESS_FORK);
+    const struct run *owner = is_run ? line->under : line->row.run;
     unsigned indent = indent_of(line);
-    bool is_clear = owner == line->under && line->depth <= NARRATOR_DEEPEST && indent &&
+    bool is_clear = owner == line->under && indent && line->depth <= NARRATOR_DEEPEST &&
                     narrator->context[indent - 1] == owner;
+    struct buffer *out = &narrator->aside;
 
-    if (narrator->story->raw && line->actor && !row_begins_run(&line->row))
-        is_clear = false;
-    if (!owner || is_clear)
+    if (!owner || (is_clear && (begins || !narrator->story->raw)))
         return;
-    terminal_style(&narrator->aside, STYLE_DIM);
-    buffer_add_string(&narrator->aside, row_begins_run(&line->row) ? "  from " : "  by ");
-    escape_terminal(&narrator->aside, owner->name);
-    buffer_add_char(&narrator->aside, '[');
-    buffer_add_int(&narrator->aside, line->actor && !row_begins_run(&line->row)
-                                         ? line->actor->pid
-                                         : owner->actor->pid);
-    buffer_add_char(&narrator->aside, ']');
-    terminal_style(&narrator->aside, STYLE_PLAIN);
+    terminal_style(out, STYLE_DIM);
+    buffer_add_string(out, begins ? "  from " : "  by ");
+    escape_terminal(out, owner->name);
+    buffer_add_char(out, '[');
+    buffer_add_int(out, (line->actor && !begins ? line->actor : owner->actor)->pid);
+    buffer_add_char(out, ']');
+    terminal_style(out, STYLE_PLAIN);
 }
 
 static void add_run_aside(struct narrator *narrator, const struct story_line *line)
@@ -148,7 +147,7 @@ static void print_event(struct narrator *narrator, const struct story_line *line
     add_owner(narrator, line);
     end_line(narrator, has_path ? ELIDE_MIDDLE : ELIDE_END);
     /* Whatever is deeper on the screen no longer looks like the owner of what follows. */
-    for (unsigned i = indent_of(line); i <= NARRATOR_DEEPEST; i++)
+    for (unsigned i = indent_of(line); line->row.run && i <= NARRATOR_DEEPEST; i++)
         narrator->context[i] = is_run && i == indent_of(line) ? line->row.run : NULL;
 }
 

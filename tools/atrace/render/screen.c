@@ -28,7 +28,8 @@ void screen_add_unseen(struct screen *screen, uint64_t count)
     screen->sections[screen->count - 1].count += count;
 }
 
-static void trim(struct screen *screen)
+/* Returns how many lines are left over. */
+static uint64_t trim(struct screen *screen)
 {
     for (;;) {
         struct section *longest = NULL;
@@ -42,12 +43,20 @@ static void trim(struct screen *screen)
                 longest = section;
         }
         if (total <= SCREEN_LINES || !longest)
-            return;
+            return total < SCREEN_LINES ? SCREEN_LINES - total : 0;
         longest->shown--;
     }
 }
 
-static void print_section(struct section *section)
+static bool overflows(const struct screen_line *line)
+{
+    return terminal_width() && LABEL_WIDTH + terminal_measure(buffer_text(&line->lead)) +
+                                       terminal_measure(buffer_text(&line->body)) +
+                                       terminal_measure(buffer_text(&line->aside)) >
+                                   terminal_width();
+}
+
+static void print_section(struct section *section, uint64_t *spare)
 {
     struct buffer out = {0};
 
@@ -63,6 +72,11 @@ static void print_section(struct section *section)
             buffer_add_string(&line->aside, " more");
             terminal_style(&line->aside, STYLE_PLAIN);
         }
+        if (*spare && line->aside.length && overflows(line)) {
+            --*spare;
+            terminal_print_with_aside(&out, &line->body, &(struct buffer){0}, line->elision);
+            terminal_add_spaces(&out, LABEL_WIDTH);
+        }
         terminal_print_with_aside(&out, &line->body, &line->aside, line->elision);
     }
     buffer_free(&out);
@@ -70,10 +84,11 @@ static void print_section(struct section *section)
 
 void screen_print(struct screen *screen)
 {
-    trim(screen);
+    uint64_t spare = trim(screen);
+
     for (struct section *section = screen->sections; section < screen->sections + screen->count;
          section++) {
-        print_section(section);
+        print_section(section, &spare);
         for (size_t i = 0; i < SECTION_LINES; i++) {
             buffer_free(&section->lines[i].lead);
             buffer_free(&section->lines[i].body);

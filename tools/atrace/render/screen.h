@@ -10,7 +10,7 @@ enum {
 };
 
 struct screen_line {
-    struct buffer lead, body, aside; /* as for terminal_print_with_aside */
+    struct buffer lead, body, aside; /* an aside that does not fit gets a line that is left over */
     enum elision elision;
 };
 

@@ -244,6 +244,7 @@ void terminal_print_wrapped(struct buffer *line, size_t indent)
 
         terminal_add_spaces(&row, margin);
         buffer_add_text(&row, text_head(rest, length));
+        row.length -= length < rest.length && text_ends_with(buffer_text(&row), " ");
         terminal_print_uncut(&row);
         rest = text_skip(rest, length);
     }

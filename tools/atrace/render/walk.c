@@ -14,6 +14,16 @@ static void note_damage(void *context, const struct journal_damage *damage)
         caveats->damage_after_seq = damage->after_seq;
 }
 
+/* The file is younger than its session if that began while the collector was down. */
+static int64_t find_start(struct walk *walk)
+{
+    struct journal_block first;
+    bool found = journal_reader_next_block(walk->reader, &first) > 0;
+
+    journal_reader_seek(walk->reader, 0);
+    return found ? first.earliest : walk->header->created;
+}
+
 int walk_open(struct walk *walk, const struct invocation *invocation)
 {
     struct error error;
@@ -26,8 +36,8 @@ int walk_open(struct walk *walk, const struct invocation *invocation)
     if (journal_reader_open(walk->path, &walk->reader, &error) < 0)
         return command_failed("%s", error.message);
     walk->header = journal_reader_header(walk->reader);
+    status = range_parse(&walk->range, invocation, find_start(walk) ?: 1);
     journal_reader_on_damage(walk->reader, note_damage, &walk->caveats);
-    status = range_parse(&walk->range, invocation, walk->header->created ?: 1);
     if (status)
         journal_reader_free(walk->reader);
     return status;
