@@ -1,4 +1,4 @@
-"""Memory, CPU and task limits. Only the guests have these controllers in their v2 hierarchy."""
+"""Memory, CPU, task and time limits. Only the guests are sure to have cgroup v2 controllers."""
 
 from pathlib import Path
 
@@ -9,11 +9,10 @@ from harness.paths import program
 from harness.puppet import Puppet
 from harness.record import whole_record
 
-pytestmark = pytest.mark.guest
-
 MIB = 1 << 20
 
 
+@pytest.mark.guest
 def test_an_oom_kill_has_its_victim_and_limit(sandbox):
     sandbox.set("memory.max", 16 * MIB)
     sandbox.run(program("load"), "allocate", 64 * MIB, status=-9)
@@ -26,6 +25,7 @@ def test_an_oom_kill_has_its_victim_and_limit(sandbox):
     assert (end["signal"], events[-1]["reason"]) == ("SIGKILL", "oom")
 
 
+@pytest.mark.guest
 def test_an_oom_kill_of_a_child_does_not_end_the_session(sandbox, puppet):
     sandbox.set("memory.max", 16 * MIB)
     puppet.run(program("load"), ["load", "allocate", str(64 * MIB)])
@@ -42,6 +42,7 @@ def shared_limit(node):
     setting.write_text("max")
 
 
+@pytest.mark.guest
 def test_an_oom_kill_goes_to_the_victims_session(node, sandbox, puppet, shared_limit):
     Path(f"/proc/{puppet.pid}/oom_score_adj").write_text("1000")
     limit = int(shared_limit.with_name("memory.current").read_text()) // MIB * MIB + 16 * MIB
@@ -54,6 +55,7 @@ def test_an_oom_kill_goes_to_the_victims_session(node, sandbox, puppet, shared_l
     assert (oom["process"]["pid"], oom["limit"]) == (puppet.pid, limit)
 
 
+@pytest.mark.guest
 def test_throttling_and_refused_forks(sandbox):
     puppet = Puppet(sandbox.spawn)
     sandbox.set("cpu.max", "20000 100000")
@@ -69,6 +71,7 @@ def test_throttling_and_refused_forks(sandbox):
     assert sum(whole_record(sandbox).of("limit.pids").values("count")) == 3
 
 
+@pytest.mark.guest
 def test_run_sets_a_memory_limit(node):
     command = [program("load"), "allocate", 64 * MIB]
     node.atrace("run", "--name", "hungry", "--memory", "16MiB", "--", *command, status=137)
@@ -76,6 +79,7 @@ def test_run_sets_a_memory_limit(node):
     assert (events.one("limit.oom")["limit"], events[-1]["reason"]) == (16 * MIB, "oom")
 
 
+@pytest.mark.guest
 def test_limits_hit_just_before_a_run_ends_are_recorded(node):
     script = f"{program('load')} spin 300; sleep 60 & sleep 60 & wait"
     limits = ["--cpus", "0.2", "--pids", "2"]
@@ -83,3 +87,13 @@ def test_limits_hit_just_before_a_run_ends_are_recorded(node):
     events = node.events("narrow")
     assert set(events.of("limit.cpu").values("limit")) == {200_000}
     assert events.one("limit.pids")["limit"] == 2
+
+
+@pytest.mark.kernel
+def test_a_timeout(node):
+    node.atrace("run", "--name", "late", "--timeout", "300ms", "sleep", "600", status=124)
+    events = node.events("late")
+    timeout = events.one("limit.timeout")
+    assert timeout["limit"] == 300_000_000 <= timeout["used"]
+    assert timeout["seq"] < events.one("process.exit")["seq"]
+    assert events[-1]["reason"] == "timeout"

@@ -121,15 +121,6 @@ def test_leftovers_are_killed(node):
     assert (events[-1]["reason"], events[-1]["exit_code"]) == ("exited", 0)
 
 
-@pytest.mark.kernel
-def test_a_timeout(node):
-    _, events = record(node, "--timeout", "300ms", "--", "sleep", "600", status=124)
-    timeout = events.one("limit.timeout")
-    assert timeout["limit"] == 300_000_000 <= timeout["used"]
-    assert timeout["seq"] < events.one("process.exit")["seq"]
-    assert events[-1]["reason"] == "timeout"
-
-
 def test_the_session_ends_even_if_run_is_killed(node):
     with running(node, "orphaned", "echo ready; sleep 0.2") as runner:
         runner.kill()

@@ -4,6 +4,7 @@
 #include <limits.h>
 #include <spawn.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
@@ -42,19 +43,36 @@ static void storm(char **arguments)
         create_and_remove(arguments[0], i);
 }
 
+/* Sleeps, about once a millisecond, until step `index` of `rate` a second is due. */
+static void keep_pace(long start, long index, long rate)
+{
+    if (index % (rate / PACE_STEPS_PER_SECOND + 1) != 0)
+        return;
+    long due = start + index * SECOND / rate;
+
+    clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &(struct timespec){due / SECOND, due % SECOND},
+                    NULL);
+}
+
 static void paced(char **arguments)
 {
     long count = number(arguments[1]), rate = number(arguments[2]);
-    long batch = rate / PACE_STEPS_PER_SECOND + 1, start = now();
 
-    for (long i = 0; i < count; i++) {
-        if (i % batch == 0) {
-            long due = start + i * SECOND / rate;
-
-            clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME,
-                            &(struct timespec){due / SECOND, due % SECOND}, NULL);
-        }
+    for (long i = 0, start = now(); i < count; i++) {
+        keep_pace(start, i, rate);
         create_and_remove(arguments[0], i);
+    }
+}
+
+/* The cheapest call that is an event, for rates that no storm reaches. */
+static void modes(char **arguments)
+{
+    int file = CHECK(open(arguments[0], O_WRONLY | O_CREAT, 0644));
+    long count = number(arguments[1]), rate = number(arguments[2]);
+
+    for (long i = 0, start = now(); i < count; i++) {
+        keep_pace(start, i, rate);
+        CHECK(fchmod(file, 0600 | (i & 077)));
     }
 }
 
@@ -171,11 +189,17 @@ static void spin(char **arguments)
 int main(int argc, char **argv)
 {
     static const struct verb verbs[] = {
-        {"storm", "FOLDER COUNT", 2, storm},  {"paced", "FOLDER COUNT FILES_A_SECOND", 3, paced},
-        {"spawn", "PROGRAM COUNT", 2, spawn}, {"children", "COUNT", 1, children},
-        {"connects", "COUNT", 1, connects},   {"bulk", "BYTES", 1, bulk},
-        {"calls", "COUNT", 1, calls},         {"allocate", "BYTES", 1, allocate},
-        {"spin", "MILLISECONDS", 1, spin},    {0},
+        {"storm", "FOLDER COUNT", 2, storm},
+        {"paced", "FOLDER COUNT FILES_A_SECOND", 3, paced},
+        {"modes", "FILE COUNT CHANGES_A_SECOND", 3, modes},
+        {"spawn", "PROGRAM COUNT", 2, spawn},
+        {"children", "COUNT", 1, children},
+        {"connects", "COUNT", 1, connects},
+        {"bulk", "BYTES", 1, bulk},
+        {"calls", "COUNT", 1, calls},
+        {"allocate", "BYTES", 1, allocate},
+        {"spin", "MILLISECONDS", 1, spin},
+        {0},
     };
     long start = now();
     int status = run_verb(verbs, argc, argv);

@@ -1,8 +1,8 @@
 """DNS messages, and a stub server for `.test` that notes every question it is asked."""
 
 import socket
-import socketserver
 import struct
+from typing import Any
 
 TYPES = {
     "A": 1,
@@ -23,27 +23,27 @@ TTL = 300
 ADDRESSES = {"A": "127.0.0.7", "AAAA": "::1"}
 
 
-def encode_name(name):
+def encode_name(name: str) -> bytes:
     labels = name.encode().split(b".")
     return b"".join(bytes([len(label)]) + label for label in labels) + b"\0"
 
 
-def query(name, qtype="A"):
+def query(name: str, qtype: str = "A") -> bytes:
     header = struct.pack("!6H", 0x1234, 0x0100, 1, 0, 0, 0)
     return header + encode_name(name) + struct.pack("!2H", TYPES[qtype], 1)
 
 
-def record(rtype, data, owner=POINTER_TO_QUESTION, ttl=TTL):
+def record(rtype: str, data: bytes, owner: bytes = POINTER_TO_QUESTION, ttl: int = TTL) -> bytes:
     return owner + struct.pack("!2HIH", TYPES[rtype], 1, ttl, len(data)) + data
 
 
-def address_record(ip, **options):
+def address_record(ip: str, **options: Any) -> bytes:
     if ":" in ip:
         return record("AAAA", socket.inet_pton(socket.AF_INET6, ip), **options)
     return record("A", socket.inet_aton(ip), **options)
 
 
-def parse_question(message):
+def parse_question(message: bytes) -> tuple[str, str, bytes]:
     """The name in lower case, the type, and the question's bytes."""
     labels, at = [], HEADER_SIZE
     while message[at]:
@@ -56,11 +56,11 @@ def parse_question(message):
 class NameServer:
     """Answers from `zone`, a dict of name to records; other `.test` names get ADDRESSES."""
 
-    def __init__(self):
-        self.zone = {}
-        self.questions = []
+    def __init__(self) -> None:
+        self.zone: dict[str, list[bytes]] = {}
+        self.questions: list[tuple[str, str, str]] = []
 
-    def answer(self, message, protocol):
+    def answer(self, message: bytes, protocol: str) -> bytes:
         name, qtype, question = parse_question(message)
         self.questions.append((name, qtype, protocol))
         known = name.endswith(".test")
@@ -70,15 +70,12 @@ class NameServer:
         header = message[:2] + struct.pack("!5H", flags, 1, len(records), 0, 0)
         return header + question + b"".join(records)
 
+    def handle_datagram(self, request: tuple[bytes, socket.socket], client: Any, _: Any) -> None:
+        message, server = request
+        server.sendto(self.answer(message, "udp"), client)
 
-class DatagramQuestion(socketserver.BaseRequestHandler):
-    def handle(self):
-        message, server = self.request
-        server.sendto(self.server.names.answer(message, "udp"), self.client_address)
-
-
-class StreamQuestions(socketserver.StreamRequestHandler):
-    def handle(self):
-        while prefix := self.rfile.read(2):
-            reply = self.server.names.answer(self.rfile.read(int.from_bytes(prefix, "big")), "tcp")
-            self.wfile.write(len(reply).to_bytes(2, "big") + reply)
+    def handle_stream(self, connection: socket.socket, *_: Any) -> None:
+        while prefix := connection.recv(2, socket.MSG_WAITALL):
+            message = connection.recv(int.from_bytes(prefix, "big"), socket.MSG_WAITALL)
+            reply = self.answer(message, "tcp")
+            connection.sendall(len(reply).to_bytes(2, "big") + reply)

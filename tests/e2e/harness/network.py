@@ -5,22 +5,24 @@ import ctypes
 import fcntl
 import http.server
 import os
-import selectors
+import select
 import socket
 import socketserver
 import ssl
 import struct
 import threading
+from pathlib import Path
+from typing import Any, Self
 
 from harness import names
 from harness.puppet import CLONE_NEWNET, family_of
+from harness.waiting import PATIENCE
 
 SIOCSIFFLAGS = 0x8914
 IFF_UP = 1
-PATIENCE = 60
 
 
-def call_libc(name, *arguments):
+def call_libc(name: str, *arguments: int) -> None:
     if getattr(ctypes.CDLL(None, use_errno=True), name)(*arguments) < 0:
         raise OSError(ctypes.get_errno(), f"{name}: {os.strerror(ctypes.get_errno())}")
 
@@ -33,7 +35,7 @@ class Page(http.server.BaseHTTPRequestHandler):
 
     protocol_version = "HTTP/1.1"
 
-    def do_GET(self):
+    def do_GET(self) -> None:
         self.rfile.read(int(self.headers.get("Content-Length", 0)))
         self.send_response(int(self.path.partition("/status/")[2] or 200))
         self.send_header("Content-Length", "2")
@@ -42,7 +44,7 @@ class Page(http.server.BaseHTTPRequestHandler):
 
     do_POST = do_GET
 
-    def do_CONNECT(self):
+    def do_CONNECT(self) -> None:
         port = int(self.path.rpartition(":")[2])
         with socket.create_connection(("127.0.0.1", port)) as far:
             self.send_response(200)
@@ -50,30 +52,26 @@ class Page(http.server.BaseHTTPRequestHandler):
             relay(self.connection, far)
         self.close_connection = True
 
-    def log_message(self, *_):
+    def log_message(self, *_: Any) -> None:
         pass
 
 
-def relay(near, far):
-    with selectors.DefaultSelector() as selector:
-        selector.register(near, selectors.EVENT_READ, far)
-        selector.register(far, selectors.EVENT_READ, near)
-        while ready := selector.select(PATIENCE):
-            for key, _ in ready:
-                chunk = key.fileobj.recv(65536)
-                if not chunk:
-                    return
-                key.data.sendall(chunk)
+def relay(near: socket.socket, far: socket.socket) -> None:
+    while ready := select.select([near, far], [], [], PATIENCE)[0]:
+        chunk = ready[0].recv(65536)
+        if not chunk:
+            return
+        (far if ready[0] is near else near).sendall(chunk)
 
 
 class StreamServer(socketserver.ThreadingTCPServer):
     daemon_threads = True
 
-    def handle_error(self, *_):
+    def handle_error(self, *_: Any) -> None:
         """Some tests hang up in mid-sentence on purpose."""
 
 
-def client_hello(host, padding=0):
+def client_hello(host: str | None, padding: int = 0) -> bytes:
     """A real ClientHello, made larger by about `padding` bytes of protocol names."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.check_hostname = False
@@ -87,7 +85,7 @@ def client_hello(host, padding=0):
 class Network(contextlib.ExitStack):
     """While it is entered, this thread, and all that it starts, is in the new namespace."""
 
-    def __enter__(self):
+    def __enter__(self) -> Self:
         super().__enter__()
         outside = self.enter_context(open("/proc/thread-self/ns/net", "rb"))
         call_libc("unshare", CLONE_NEWNET)
@@ -96,46 +94,49 @@ class Network(contextlib.ExitStack):
             fcntl.ioctl(probe, SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", IFF_UP))
         return self
 
-    def bound(self, ip="127.0.0.1", port=0, kind=socket.SOCK_DGRAM):
+    def bound(
+        self, ip: str = "127.0.0.1", port: int = 0, kind: int = socket.SOCK_DGRAM
+    ) -> socket.socket:
         endpoint = self.enter_context(socket.socket(family_of(ip), kind))
         endpoint.settimeout(PATIENCE)
         endpoint.bind((ip, port))
         return endpoint
 
-    def listener(self, ip="127.0.0.1", port=0, backlog=16):
+    def listener(self, ip: str = "127.0.0.1", port: int = 0, backlog: int = 16) -> socket.socket:
         endpoint = self.bound(ip, port, socket.SOCK_STREAM)
         endpoint.listen(backlog)
         return endpoint
 
-    def silent_address(self):
+    def silent_address(self) -> Any:
         """An address that never answers a SYN, because its listener's queue is full."""
         address = self.listener(backlog=0).getsockname()
         self.enter_context(socket.create_connection(address))
         return address
 
-    def accept(self, listener):
+    def accept(self, listener: socket.socket) -> socket.socket:
         peer = self.enter_context(listener.accept()[0])
         peer.settimeout(None)
         return peer
 
-    def _serve(self, server):
+    def _serve(self, server: socketserver.BaseServer) -> None:
         self.enter_context(server)
         threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
         self.callback(server.shutdown)
-        return server
 
-    def name_server(self):
+    def name_server(self) -> names.NameServer:
         """On 127.0.0.1:53, over UDP and TCP."""
         stub = names.NameServer()
-        self._serve(socketserver.UDPServer(("127.0.0.1", 53), names.DatagramQuestion)).names = stub
-        self._serve(StreamServer(("127.0.0.1", 53), names.StreamQuestions)).names = stub
+        handlers: Any = stub.handle_datagram, stub.handle_stream  # called as handler classes are
+        self._serve(socketserver.UDPServer(("127.0.0.1", 53), handlers[0]))
+        self._serve(StreamServer(("127.0.0.1", 53), handlers[1]))
         return stub
 
-    def web_server(self, ip="127.0.0.1", certificate=None):
+    def web_server(self, certificate: Path | None = None) -> int:
         """Returns its port. With `certificate`, a PEM file that also holds the key, it is HTTPS."""
-        server = StreamServer((ip, 0), Page)
+        server = StreamServer(("127.0.0.1", 0), Page)
         if certificate:
             context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
             context.load_cert_chain(certificate)
             server.socket = context.wrap_socket(server.socket, server_side=True)
-        return self._serve(server).server_address[1]
+        self._serve(server)
+        return server.server_address[1]

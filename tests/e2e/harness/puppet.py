@@ -12,9 +12,11 @@ import os
 import re
 import socket
 import struct
+from collections.abc import Callable, Iterator, Sequence
 from mmap import MAP_ANON, MAP_PRIVATE, PROT_WRITE
 from pathlib import Path
 from subprocess import PIPE
+from typing import Any
 
 from harness.paths import program
 
@@ -33,18 +35,21 @@ MS_PRIVATE = 1 << 18
 CREATE = os.O_WRONLY | os.O_CREAT
 NOBODY = 65534
 
+Text = str | bytes | Path
+Address = tuple[str, int] | str | Path
+
 
 @functools.cache
-def call_numbers(bits):
+def call_numbers(bits: int) -> dict[str, int]:
     header = Path(f"/usr/include/x86_64-linux-gnu/asm/unistd_{bits}.h").read_text()
     return {name: int(number) for name, number in re.findall(r"__NR_(\w+) (\d+)", header)}
 
 
-def family_of(ip):
+def family_of(ip: str) -> socket.AddressFamily:
     return socket.AF_INET6 if ":" in ip else socket.AF_INET
 
 
-def socket_address(address):
+def socket_address(address: Address) -> bytes:
     """A struct sockaddr, for an (ip, port) pair or a Unix socket's path."""
     if not isinstance(address, tuple):
         return struct.pack("H", socket.AF_UNIX) + os.fsencode(address)
@@ -57,7 +62,7 @@ def socket_address(address):
 
 
 class Puppet:
-    def __init__(self, start, bits=64, **options):
+    def __init__(self, start: Callable[..., Any], bits: int = 64, **options: Any) -> None:
         """`start` is a sandbox's `spawn`, and takes the options; or Popen, to stay outside."""
         self.exe = program("puppet" if bits == 64 else "puppet32")
         self.process = start(self.exe, stdin=PIPE, stdout=PIPE, **options)
@@ -65,18 +70,18 @@ class Puppet:
         self.bits = bits
         self._memory_address = self._read_result()
 
-    def __getattr__(self, name):
+    def __getattr__(self, name: str) -> Callable[..., int]:
         if name not in call_numbers(self.bits):
             raise AttributeError(name)
         return functools.partial(self.call, name)
 
-    def _read_result(self):
+    def _read_result(self) -> int:
         reply = self.process.stdout.read(8)
         if not reply:
             raise EOFError("the puppet has ended")
-        return struct.unpack("q", reply)[0]
+        return int.from_bytes(reply, "little", signed=True)
 
-    def _place(self, value, memory):
+    def _place(self, value: Any, memory: bytearray) -> int:
         """The number that stands for `value` in a call, once it is laid out in `memory`."""
         if value is None or isinstance(value, int):
             return value or 0
@@ -88,7 +93,7 @@ class Puppet:
         memory += bytes(8 - len(memory) % 8)
         return address
 
-    def begin(self, name, *arguments):
+    def begin(self, name: str, *arguments: Any) -> tuple[list[int], int]:
         """Sends a call without waiting for it; returns its numeric arguments and memory size."""
         memory = bytearray()
         words = [self._place(argument, memory) for argument in arguments]
@@ -98,7 +103,7 @@ class Puppet:
         self.process.stdin.flush()
         return words, len(memory)
 
-    def call(self, name, *arguments):
+    def call(self, name: str, *arguments: Any) -> int:
         words, length = self.begin(name, *arguments)
         result = self._read_result()
         memory = self.process.stdout.read(length)
@@ -110,22 +115,22 @@ class Puppet:
             raise OSError(-result, f"{name}: {os.strerror(-result)}")
         return result
 
-    def fails(self, name, *arguments):
+    def fails(self, name: str, *arguments: Any) -> str:
         """Makes a call that must fail, and returns the name of its errno."""
         try:
             self.call(name, *arguments)
         except OSError as error:
-            return errno.errorcode[error.errno]
+            return errno.errorcode[error.errno or 0]
         raise AssertionError(f"{name} succeeded")
 
-    def become(self, name, *arguments):
+    def become(self, name: str, *arguments: Any) -> None:
         """Execs another puppet, by execve or execveat, and goes on with that one."""
         self.begin(name, *arguments)
         self._memory_address = self._read_result()
         assert self._memory_address > 0, os.strerror(-self._memory_address)
 
     @contextlib.contextmanager
-    def child(self):
+    def child(self) -> Iterator[None]:
         """Calls in the block are made by a forked child; the block must end it, by exec or exit."""
         memory_address = self._memory_address
         self.call("fork")
@@ -133,17 +138,17 @@ class Puppet:
         assert self._read_result() > 0, "the child's last call failed"
         self._memory_address = memory_address
 
-    def run(self, program, argv=None, environment=()):
+    def run(self, path: Text, argv: Sequence[Text] = (), environment: Sequence[Text] = ()) -> None:
         """Runs a program, which must print nothing, in a child."""
         with self.child():
-            self.begin("execve", program, list(argv or [program]), list(environment))
+            self.begin("execve", path, list(argv or [path]), list(environment))
 
-    def finish(self):
+    def finish(self) -> None:
         self.process.stdin.close()
         self.process.stdout.close()
-        return self.process.wait()
+        self.process.wait()
 
-    def keep(self, *values):
+    def keep(self, *values: Text) -> list[int]:
         """Copies values to memory that later calls leave alone, and returns their addresses."""
         ends = bytearray(8)
         self.pipe(ends)
@@ -156,22 +161,22 @@ class Puppet:
             self.read(source, addresses[-1], self.write(sink, value, len(value)))
         return addresses
 
-    def view_of(self, path):
+    def view_of(self, path: Path) -> Path:
         """Where the test finds a path of the puppet's mount namespace."""
         return Path(f"/proc/{self.pid}/root{path}")
 
-    def touch(self, path):
+    def touch(self, path: Text) -> None:
         self.close(self.open(path, CREATE, 0o644))
 
-    def enter_mount_namespace(self):
+    def enter_mount_namespace(self) -> None:
         self.unshare(CLONE_NEWNS)
         self.mount(None, "/", None, MS_REC | MS_PRIVATE, None)
 
-    def call_with_address(self, name, descriptor, address):
+    def call_with_address(self, name: str, descriptor: int, address: Address) -> int:
         packed = socket_address(address)
         return self.call(name, descriptor, packed, len(packed))
 
-    def dial(self, address, kind=socket.SOCK_STREAM):
+    def dial(self, address: Address, kind: int = socket.SOCK_STREAM) -> int:
         """A connected socket. If `kind` includes SOCK_NONBLOCK, the connect is only begun."""
         family = family_of(address[0]) if isinstance(address, tuple) else socket.AF_UNIX
         descriptor = self.socket(family, kind, 0)
@@ -179,29 +184,29 @@ class Puppet:
             self.call_with_address("connect", descriptor, address)
         return descriptor
 
-    def bound(self, ip, port, kind):
+    def bound(self, ip: str, port: int, kind: int) -> int:
         descriptor = self.socket(family_of(ip), kind, 0)
         self.call_with_address("bind", descriptor, (ip, port))
         return descriptor
 
-    def local_port(self, descriptor):
+    def local_port(self, descriptor: int) -> int:
         address = bytearray(28)
         self.getsockname(descriptor, address, struct.pack("i", len(address)))
         return int.from_bytes(address[2:4], "big")
 
-    def send(self, descriptor, payload, address=None):
+    def send(self, descriptor: int, payload: str | bytes, address: Address = "") -> None:
         packed = socket_address(address) if address else None
         sent = self.sendto(descriptor, payload, len(payload), 0, packed, len(packed or b""))
         assert sent == len(payload)
 
-    def send_in_segments(self, descriptor, *segments):
+    def send_in_segments(self, descriptor: int, *segments: str | bytes) -> None:
         self.setsockopt(descriptor, socket.SOL_TCP, socket.TCP_NODELAY, struct.pack("i", 1), 4)
         for segment in segments:
             self.send(descriptor, segment)
 
-    def receive(self, descriptor, length=4096, flags=0):
+    def receive(self, descriptor: int, length: int = 4096, flags: int = 0) -> bytes:
         payload = bytearray(length)
         return bytes(payload[: self.recvfrom(descriptor, payload, length, flags, None, None)])
 
-    def wait_for_connect(self, descriptor):
+    def wait_for_connect(self, descriptor: int) -> None:
         self.poll(struct.pack("ihh", descriptor, 4, 0), 1, -1)

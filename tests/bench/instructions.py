@@ -1,0 +1,101 @@
+"""The whole machine's instructions per operation, in a guest whose clock counts instructions.
+
+`in_guest` boots the guest, which runs this file as a script.
+"""
+
+import json
+import shutil
+import statistics
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+import peer
+from figures import Figure, Plan, figure
+from stage import CONNECTS, SPAWN, SPAWN_STATIC, STORM, Stage, traced, untraced
+
+from harness.commands import run
+from harness.paths import BUILD, CACHE, ROOT
+from harness.scratch import scratch_folder
+
+RESULTS = Path("/results")
+OPERATIONS = {
+    "create, write, close, unlink": (STORM, 3000, 1.8),
+    "TCP connect, accept, close": (CONNECTS, 1500, 1.8),
+    "spawn `true`": (SPAWN, 100, 1.03),
+    "spawn a static program": (SPAWN_STATIC, 300, 1.03),
+}
+
+# Prints the nanoseconds for which the only CPU ran any task, while the command ran and for long
+# enough afterwards that its events are written and synced. It first lets the last run's
+# TIME_WAIT sockets expire. The guest skips idle time.
+METER = """
+read_busy() {
+    while read -r cpu _ _ _ _ _ _ time _; do [ "$cpu" != cpu0 ] || busy=$time; done </proc/schedstat
+}
+sleep 65; read_busy; before=$busy
+"$@" >/dev/null
+sleep 6; read_busy; echo $((busy - before))
+"""
+
+# Opening these on the host's share would add the share's cost to every spawn.
+KEEP_LOADER_IN_MEMORY = """
+for file in /etc/ld.so.cache /usr/lib/x86_64-linux-gnu/libc.so.6; do
+    cp $file /dev/shm; mount --bind /dev/shm/${file##*/} $file
+done
+mkdir /dev/shm/lib64; cp /usr/lib64/* /dev/shm/lib64; mount --bind /dev/shm/lib64 /usr/lib64
+"""
+
+Costs = dict[str, list[float]]
+
+
+def in_guest(plan: Plan) -> Iterator[Figure]:
+    with scratch_folder() as results:
+        for name in ("auditd", "auditctl"):
+            shutil.copy(peer.UNPACKED / name, results)
+        guest = [ROOT / "tests/guest/run", "--kernel", "6.12", "--icount", "--results", results]
+        python = ["env", f"PYTHONPATH={ROOT}/tests/e2e", (CACHE / "venv").resolve() / "bin/python"]
+        where = {"ATRACE_CACHE": str(CACHE), "ATRACE_TEST_BUILD": str(BUILD)}
+        run(*guest, "--", *python, __file__, len(plan.rounds(3)), env=where, timeout=None)
+        costs: dict[str, Costs] = json.loads((results / "costs.json").read_text())
+    for operation, (_, _, target) in OPERATIONS.items():
+        base = costs["untraced"][operation]
+        yield figure(f"{operation}, untraced", base, " instructions")
+        for recorder in ("syscall", "vfs", "auditd"):
+            ratios = (cost / statistics.median(base) for cost in costs[recorder][operation])
+            if recorder == "auditd":
+                yield figure("– auditd", ratios, "×")
+            else:
+                yield figure(f"– atrace, `{recorder}` sensor", ratios, "×", at_most=target)
+
+
+def measure(stage: Stage, rounds: int) -> Costs:
+    """A run of one operation is subtracted: that removes the harness, and the idle collector."""
+
+    def cost(verb: list[str], count: int) -> int:
+        return stage.load(verb, count, wrapper=["sh", "-ec", METER, "sh"])
+
+    costs = {}
+    for name, (verb, count, _) in OPERATIONS.items():
+        cost(verb, count // 10)
+        fixed = cost(verb, 1)
+        costs[name] = [(cost(verb, count + 1) - fixed) / count for _ in range(rounds)]
+    return costs
+
+
+def main(rounds: int) -> None:
+    run("sh", "-ec", KEEP_LOADER_IN_MEMORY)
+    costs = {}
+    with untraced() as stage:
+        costs["untraced"] = measure(stage, rounds)
+    for sensor in ("syscall", "vfs"):
+        with traced(capture={"sensor": sensor}) as stage:
+            costs[sensor] = measure(stage, rounds)
+    with untraced() as stage, peer.auditing(RESULTS) as auditd:
+        costs["auditd"] = measure(stage, rounds)
+        assert auditd.events() >= rounds * sum(2 * count for _, count, _ in OPERATIONS.values())
+    (RESULTS / "costs.json").write_text(json.dumps(costs))
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]))

@@ -1,0 +1,74 @@
+"""A sandbox to measure in, with atrace recording it or not loaded at all."""
+
+import shutil
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from figures import NotMeasured
+
+from harness.commands import run
+from harness.events import Event
+from harness.footprint import children_of
+from harness.network import Network
+from harness.node import Node
+from harness.paths import program
+from harness.puppet import NOBODY
+from harness.sandbox import Sandbox
+from harness.waiting import wait_for
+
+# The verbs of tests/programs/load.c, each with the events that one operation must leave.
+STORM = ["storm", "."]
+CONNECTS = ["connects"]
+SPAWN = ["spawn", "./true"]
+SPAWN_STATIC = ["spawn", "./noop_static"]
+EVENTS_EACH = {"storm": 2, "paced": 2, "modes": 1, "connects": 4, "spawn": 3, "bulk": 0}
+
+
+class Stage:
+    """Loads run as `nobody`, in a tmpfs and a network namespace of their own."""
+
+    def __init__(self, sandbox: Sandbox) -> None:
+        self.sandbox = sandbox
+        self.node = sandbox.node
+        self.events_owed = 0
+        run("mount", "-t", "tmpfs", "none", sandbox.work)
+        for tool in (program("load"), program("noop_static"), "/usr/bin/true"):
+            shutil.copy(tool, sandbox.work)
+
+    def load(self, verb: list[str], count: int, *more: int, wrapper: Sequence[str] = ()) -> int:
+        """Returns what it prints: without a wrapper, the nanoseconds that the loop took."""
+        self.events_owed += EVENTS_EACH[verb[0]] * count
+        return int(self.sandbox.run(*wrapper, "./load", *verb, count, *more, uid=NOBODY).stdout)
+
+    def finish(self) -> Event:
+        """Ends the session, and returns its row in `atrace ls`, provided that nothing was lost."""
+        self.sandbox.remove()
+        wait_for(lambda: self.sandbox.row()["state"] == "ended", "the session to end")
+        row = self.sandbox.row()
+        intact = self.node.atrace("verify", row["file"], status=None).returncode == 0
+        if not intact or row["events"] < self.events_owed:
+            raise NotMeasured(f"{row['lost']} events were lost, and {row['events']} stored")
+        return row
+
+
+@contextmanager
+def untraced() -> Iterator[Stage]:
+    with Node() as node, Network():
+        yield Stage(node.sandbox())
+
+
+@contextmanager
+def traced(**settings: Any) -> Iterator[Stage]:
+    with Node() as node:
+        stage = Stage(node.start(**settings).sandbox())
+        with Network():
+            yield stage
+        stage.finish()
+
+
+def cpu_time(pid: int) -> int:
+    """Nanoseconds used by the process and by its living children."""
+    process_clock = ~pid << 3 | 2  # what clock_getcpuclockid returns
+    return time.clock_gettime_ns(process_clock) + sum(map(cpu_time, children_of(pid)))

@@ -1,0 +1,57 @@
+"""docs/coverage.md claims only what a test proves, in the places where that test runs."""
+
+import importlib
+import re
+
+from harness.paths import ROOT
+
+PAGE = ROOT / "docs/coverage.md"
+NOT_FROM_THE_KERNEL = ("node.", "package.", "agent.", "control.", "finding", "session.update")
+
+
+def table():
+    lines = PAGE.read_text().partition("## Operations")[2].splitlines()
+    header, _, *rows = (
+        [cell.strip() for cell in line.split("|")[1:-1]] for line in lines if "|" in line
+    )
+    return [dict(zip(header, row, strict=True)) for row in rows]
+
+
+def markers_by_test():
+    """The markers of each capture test."""
+    found = {}
+    for path in ROOT.glob("tests/e2e/test_capture_*.py"):
+        module = importlib.import_module(path.stem)
+        shared = getattr(module, "pytestmark", [])
+        shared = shared if isinstance(shared, list) else [shared]
+        for name, test in vars(module).items():
+            if name.startswith("test_"):
+                marks = shared + getattr(test, "pytestmark", [])
+                found[name.removeprefix("test_")] = {mark.name: mark.args for mark in marks}
+    return found
+
+
+def runs_in(column, marks):
+    sensor, place = column.replace("`", "").split()
+    if sensor not in marks.get("sensor", [sensor]):
+        return False
+    return "kernel" in marks or (place != "host" and ("guest" in marks or "boot" in marks))
+
+
+def test_each_cell_is_backed_by_a_test_that_runs_there():
+    tests = markers_by_test()
+    for row in table():
+        names = re.findall(r"`(\w+)`", row["test"])
+        assert names and set(names) <= set(tests), row
+        for column in row.keys() - {"operation", "events", "test"}:
+            there = [name for name in names if runs_in(column, tests[name])]
+            proven = "–" if not there else "gap" if there[0].endswith("a_gap") else "yes"
+            assert row[column] == proven, (row["operation"], column)
+
+
+def test_each_event_type_from_the_kernel_has_a_row():
+    declared = re.findall(
+        r'^EVENT\(\d+, \w+, "(.+?)"', (ROOT / "schemas/events.def").read_text(), re.M
+    )
+    listed = {name for row in table() for name in re.findall(r"`(.+?)`", row["events"])}
+    assert listed == {name for name in declared if not name.startswith(NOT_FROM_THE_KERNEL)}
