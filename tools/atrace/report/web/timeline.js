@@ -99,7 +99,7 @@ class Timeline {
     const step = TICK_STEPS.find((size) => size >= least) ?? Math.ceil(least / 21600e6) * 21600e6;
     const decimals = Math.max(0, 6 - Math.floor(Math.log10(step)));
     const first = Math.ceil((session.origin + from) / step) * step - session.origin;
-    const ticks = Array.from({ length: Math.floor((to - first) / step) + 1 }, (_, index) => {
+    const ticks = Array.from({ length: Math.floor((to - least / 1.5 - first) / step) + 1 }, (_, index) => {
       const tick = element("span", "", clockTime(first + index * step, decimals));
       tick.style.left = `${this.fractionAt(first + index * step) * 100}%`;
       return tick;
