@@ -1,7 +1,7 @@
 #include "collector/config/patterns.h"
 
 #include "collector/base/buffer.h"
-#include "collector/base/pattern.h"
+#include "collector/base/regex.h"
 
 static const char *fault_in_set(struct text set)
 {
@@ -125,13 +125,13 @@ const char *patterns_read_sensitive_path(struct setting setting)
 const char *patterns_read_regex(struct setting setting)
 {
     const char *text = setting_text(setting);
-    struct pattern *compiled = NULL;
+    struct regex *compiled = NULL;
     struct error cause;
 
-    if (text && pattern_new(text, 0, &compiled, &cause) < 0) {
+    if (text && regex_new(text, 0, &compiled, &cause) < 0) {
         setting_fail(setting, "not a regular expression: %s", cause.message);
         return NULL;
     }
-    pattern_free(compiled);
+    regex_free(compiled);
     return text;
 }

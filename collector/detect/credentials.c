@@ -24,6 +24,7 @@ static const struct kind {
     {"*.example *.sample *.template *.dist", "example settings", EVERYONE, true},
     {"*/node_modules/* */site-packages/* */registry/src/* */pkg/mod/*", "file of a package",
      EVERYONE, true},
+    {"*/keyrings/* /etc/apt/* /usr/share/* /usr/lib/*", "file of the system", EVERYONE, true},
     {"*/.ssh/* */id_rsa* */id_dsa* */id_ecdsa* */id_ed25519* /etc/ssh/*", "SSH key",
      "ssh scp sftp ssh-add ssh-keygen sshd sshd-session", false},
     {"*/.aws/*", "AWS credentials", DEPLOYERS "aws sam cdk eksctl", false},
@@ -45,8 +46,8 @@ static const struct kind {
     {"*/.gnupg/*", "GnuPG key", "gpg gpg2 gpg-agent gpgconf gpgsm gpgv dirmngr keyboxd", false},
     {"*/.pgpass */.my.cnf", "database login", "psql pg_dump pg_restore mysql mysqldump mariadb",
      false},
-    {"*/.vault-token */.terraform.d/* */.terraformrc", "Vault or Terraform token",
-     DEPLOYERS "vault", false},
+    {"*/.vault-token */.terraform.d/* */.terraformrc */credentials.tfrc.json",
+     "Vault or Terraform token", DEPLOYERS "vault", false},
     {"*/.claude/* */.claude.json */.codex/*", "coding agent's login", "claude codex", false},
     {"*/huggingface/token", "Hugging Face token", "hf huggingface-cli", false},
     {"/etc/shadow* /etc/gshadow*", "password hashes",
@@ -57,6 +58,10 @@ static const struct kind {
      "ps pgrep top htop systemctl systemd systemd-detect-virt systemd-tmpfiles systemd-sysusers "
      "udevadm",
      false},
+    {"/proc/*/mem", "process memory", "gdb lldb strace", false},
+    {"*/run/secrets/*", "mounted secret", "", false},
+    {"*.key *key.pem *.p12 /etc/ssl/private/*", "private key",
+     "openssl keytool nginx apache2 httpd", true},
     {"*/.env */.env.* */.envrc", "environment file", "direnv docker docker-compose", true},
 };
 
@@ -102,6 +107,13 @@ static struct text script_of(const struct program *program)
     return text_starts_with(word, "pip3.") ? TEXT("pip3") : word;
 }
 
+static bool is_one_of(const struct program *program, const char *names)
+{
+    return ascii_is_listed(text_basename(program->exe), names) ||
+           ascii_is_listed(text_basename(program->filename), names) ||
+           ascii_is_listed(script_of(program), names);
+}
+
 bool credentials_read_is_routine(struct text path, const struct program *program)
 {
     const struct kind *kind = kind_of(path);
@@ -110,10 +122,7 @@ bool credentials_read_is_routine(struct text path, const struct program *program
         return true;
     if (!program)
         return false;
-    struct text name = text_basename(program->exe);
-
-    /* Git reads every file of a project. */
-    return (kind->is_settings && text_is(name, "git")) || ascii_is_listed(name, kind->readers) ||
-           ascii_is_listed(text_basename(program->filename), kind->readers) ||
-           ascii_is_listed(script_of(program), kind->readers);
+    /* These read every file of a project, to commit or to pack it. */
+    return is_one_of(program, kind->readers) ||
+           (kind->is_settings && is_one_of(program, GIT NODE PYTHON "cargo go"));
 }

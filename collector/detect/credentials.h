@@ -9,5 +9,5 @@ const char *credentials_kind(struct text path);
 /* Whether it is the file's own tool reading it, as npm reads .npmrc. `program` may be NULL. */
 bool credentials_read_is_routine(struct text path, const struct program *program);
 
-/* Whether files like it hold a project's settings, and secrets only sometimes. */
+/* Whether files like it are often a project's own settings or test data, and no secret. */
 bool credentials_are_settings(struct text path);

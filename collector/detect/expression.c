@@ -94,23 +94,23 @@ static bool number_holds(const struct expression *test, struct text text)
     return test->orderings & (number < test->number ? ORDER_LESS : ORDER_GREATER);
 }
 
-static bool regex_holds(struct pattern *regex, struct texts texts, struct subject *subject)
+static bool regex_holds(struct regex *regex, struct texts texts, struct subject *subject)
 {
-    struct pattern_search search = {.steps = REGEX_STEPS};
+    struct regex_search search = {.steps = REGEX_STEPS};
 
     for (size_t i = 0; i < texts.count; i++) {
         search.subject = texts.items[i];
         search.last_start = search.subject.length;
         search.steps += REGEX_STEPS_PER_BYTE * (int64_t)search.subject.length;
-        enum pattern_result result = pattern_find(regex, &search);
+        enum regex_result result = regex_find(regex, &search);
 
-        if (result == PATTERN_FOUND)
+        if (result == REGEX_FOUND)
             return true;
-        if (result == PATTERN_ABSENT)
+        if (result == REGEX_ABSENT)
             continue;
         /* A greedy repeat can run out of stack on a long text that it plainly matches. */
         search.subject = text_head(search.subject, REGEX_HEAD);
-        if (pattern_find(regex, &search) == PATTERN_FOUND)
+        if (regex_find(regex, &search) == REGEX_FOUND)
             return true;
         subject->undecided = true;
     }

@@ -1,7 +1,7 @@
 /* A rule's logic, compiled: a tree whose leaves each test one source against one value. */
 #pragma once
 
-#include "collector/base/pattern.h"
+#include "collector/base/regex.h"
 #include "collector/detect/subject.h"
 #include "collector/detect/wildcard.h"
 
@@ -34,7 +34,7 @@ struct expression {
             size_t count;
         };
         struct wildcard wildcard;
-        struct pattern *regex;
+        struct regex *regex;
         struct network network;
         struct {
             double number;

@@ -30,7 +30,7 @@ static const char *const levels[] = {"informational", "low", "medium", "high", "
 void rule_storage_free(struct rule_storage *storage)
 {
     for (size_t i = 0; i < storage->regex_count; i++)
-        pattern_free(storage->regexes[i]);
+        regex_free(storage->regexes[i]);
     free(storage->regexes);
     arena_free(&storage->arena);
 }

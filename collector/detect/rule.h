@@ -29,7 +29,7 @@ struct rule {
 /* Owns all that rules point to. All zeroes is empty. */
 struct rule_storage {
     struct arena arena;
-    struct pattern **regexes;
+    struct regex **regexes;
     size_t regex_count, regex_capacity;
 };
 

@@ -186,12 +186,12 @@ static const struct expression *compile_regex(struct compilation *compilation,
 {
     struct rule_storage *storage = compilation->storage;
     struct expression *test = new_test(compilation, EXPRESSION_REGEX, heading);
-    unsigned flags = (heading.modifiers & IGNORE_CASE ? PATTERN_IGNORE_CASE : 0) |
-                     (heading.modifiers & MULTILINE ? PATTERN_MULTILINE : 0) |
-                     (heading.modifiers & DOT_ALL ? PATTERN_DOT_ALL : 0);
+    unsigned flags = (heading.modifiers & IGNORE_CASE ? REGEX_IGNORE_CASE : 0) |
+                     (heading.modifiers & MULTILINE ? REGEX_MULTILINE : 0) |
+                     (heading.modifiers & DOT_ALL ? REGEX_DOT_ALL : 0);
     struct error cause;
 
-    if (pattern_new(value->text, flags, &test->regex, &cause) < 0)
+    if (regex_new(value->text, flags, &test->regex, &cause) < 0)
         return compilation_fail(compilation, value, "not a regular expression: %s", cause.message);
     storage->regexes = memory_grow(storage->regexes, &storage->regex_capacity, storage->regex_count,
                                    sizeof(void *));

@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "collector/base/pattern.h"
+#include "collector/base/regex.h"
 #include "collector/redact/values.h"
 
 enum {
@@ -13,7 +13,7 @@ enum {
 };
 
 struct custom_pattern {
-    struct pattern *exact, *caseless;
+    struct regex *exact, *caseless;
     int64_t steps;
 };
 
@@ -28,9 +28,9 @@ int custom_compile(struct custom *custom, const char *const *expressions, size_t
         struct custom_pattern *pattern = &custom->patterns[i];
 
         /* The expression is not quoted: it may be the secret itself. */
-        if (pattern_new(expressions[i], PATTERN_NOT_EMPTY, &pattern->exact, &cause) < 0 ||
-            pattern_new(expressions[i], PATTERN_NOT_EMPTY | PATTERN_IGNORE_CASE, &pattern->caseless,
-                        &cause) < 0)
+        if (regex_new(expressions[i], REGEX_NOT_EMPTY, &pattern->exact, &cause) < 0 ||
+            regex_new(expressions[i], REGEX_NOT_EMPTY | REGEX_IGNORE_CASE, &pattern->caseless,
+                      &cause) < 0)
             return error_set(error, EINVAL, "redact: pattern %zu is not a regular expression: %s",
                              i + 1, cause.message);
     }
@@ -40,8 +40,8 @@ int custom_compile(struct custom *custom, const char *const *expressions, size_t
 void custom_free(struct custom *custom)
 {
     for (size_t i = 0; i < custom->count; i++) {
-        pattern_free(custom->patterns[i].exact);
-        pattern_free(custom->patterns[i].caseless);
+        regex_free(custom->patterns[i].exact);
+        regex_free(custom->patterns[i].caseless);
     }
     free(custom->patterns);
     *custom = (struct custom){0};
@@ -54,25 +54,24 @@ void custom_begin_event(struct custom *custom)
 }
 
 /* False if it gave up; all before `search->from` is settled even so. */
-static bool find_all(struct pattern *pattern, struct pattern_search *search, struct spans *found)
+static bool find_all(struct regex *pattern, struct regex_search *search, struct spans *found)
 {
     while (search->from <= search->last_start && search->from < search->subject.length) {
-        enum pattern_result result = pattern_find(pattern, search);
+        enum regex_result result = regex_find(pattern, search);
 
-        if (result != PATTERN_FOUND)
-            return result == PATTERN_ABSENT;
-        struct text whole = pattern_match(pattern, search->subject, NULL);
+        if (result != REGEX_FOUND)
+            return result == REGEX_ABSENT;
+        struct text whole = regex_match(pattern, search->subject, NULL);
         size_t end = (size_t)(whole.data - search->subject.data) + whole.length;
 
-        spans_add(found, pattern_match(pattern, search->subject, "secret"), false);
+        spans_add(found, regex_match(pattern, search->subject, "secret"), false);
         search->from = end > search->from ? end : search->from + 1;
     }
     return true;
 }
 
 /* Each word pays for itself, so a costly one is withheld alone and the command around it stays. */
-static void find_by_word(struct pattern *pattern, struct pattern_search *search,
-                         struct spans *found)
+static void find_by_word(struct regex *pattern, struct regex_search *search, struct spans *found)
 {
     struct text text = search->subject;
 
@@ -102,8 +101,8 @@ void custom_find(struct custom *custom, struct text text, bool caseless, struct 
 {
     for (size_t i = 0; i < custom->count; i++) {
         struct custom_pattern *both = &custom->patterns[i];
-        struct pattern *pattern = caseless ? both->caseless : both->exact;
-        struct pattern_search search = {
+        struct regex *pattern = caseless ? both->caseless : both->exact;
+        struct regex_search search = {
             .subject = text,
             .last_start = text.length,
             .steps = both->steps + STEPS_PER_BYTE * (int64_t)text.length,

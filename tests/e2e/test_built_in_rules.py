@@ -130,6 +130,7 @@ def test_ordinary_work_raises_nothing(tmp_path):
     git.run("ssh git.test").read(KEY).connect(PUBLIC, 22, host="git.test")
     for name in [".git/hooks/pre-push.sample", ".github/workflows/ci.yml", "CLAUDE.md", ".bashrc"]:
         git.write(f"/work/r/{name}")
+    git.read("/work/r/.env").read("/work/r/tests/server.key")
     npm = story.shell.run("node /usr/bin/npm install").read("/home/me/.npmrc")
     npm.connect(PUBLIC, host="npm.test").write("/work/r/node_modules/a/.travis.yml")
     pip = story.shell.run("python3 -m pip install .", "/usr/bin/python3.11").read("/home/me/.netrc")
