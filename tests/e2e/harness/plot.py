@@ -185,8 +185,12 @@ def incident(plot: Plot) -> int:
     script.exit()
     npm.exit().do(
         "package.install",
-        **{"manager": "npm", "name": "pad", "version": "1.0", "source": "file:pad-1.0.tgz"},
-        **{"hash": "sha512-" + "A" * 86, "hash_source": "declared"},
+        manager="npm",
+        name="pad",
+        version="1.0",
+        source="file:pad-1.0.tgz",
+        hash="sha512-" + "A" * 86,
+        hash_source="declared",
     )
     plot.note("tool_result", tool_call_id="call-3")
     build(shell).exit()

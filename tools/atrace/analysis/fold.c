@@ -78,7 +78,7 @@ void fold_empty(struct fold *fold)
     if (fold->changes)
         changes_free(fold->changes);
     free(fold->changes);
-    *fold = (struct fold){fold->kind, fold->run, .large = fold->large};
+    *fold = (struct fold){fold->kind, fold->run, .large = fold->large, .ever = fold->ever};
 }
 
 bool fold_entry_stands_out(const struct outline_entry *entry)

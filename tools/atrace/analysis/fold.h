@@ -16,6 +16,8 @@ struct fold {
     const struct run *run; /* under which it is shown; NULL at the top */
     bool large;            /* so it is summed up; a small one is shown event by event */
 
+    uint64_t ever; /* members in all stretches so far */
+
     /* All from here on is zero after fold_empty. */
     uint64_t members; /* the lines that it would take unfolded */
     uint64_t first_seq, last_seq;

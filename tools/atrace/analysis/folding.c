@@ -34,6 +34,7 @@ struct step {
     uint32_t burst, children, forks;
     uint32_t stretch; /* of its exec, plus one; 0 if that is out of range */
     bool shown;
+    bool redundant; /* its own row would say nothing that another does not */
 };
 
 static struct step *step_of(const struct folding *folding, const struct run *run)
@@ -43,7 +44,7 @@ static struct step *step_of(const struct folding *folding, const struct run *run
 
 bool folding_shows(const struct folding *folding, const struct run *run)
 {
-    return step_of(folding, run)->shown;
+    return step_of(folding, run)->shown && !step_of(folding, run)->redundant;
 }
 
 static struct row *add_row(struct folding *folding, struct row row)
@@ -74,7 +75,7 @@ static bool join(struct folding *folding, struct fold *fold, struct row row)
     }
     fold->last_seq = row.seq;
     fold->last_time = row.time;
-    fold->large |= fold->members > largest_small[fold->kind];
+    fold->large |= ++fold->ever > largest_small[fold->kind];
     return !fold->large;
 }
 
@@ -156,7 +157,8 @@ static void reveal(struct folding *folding, const struct run *run)
 
         if (step->shown)
             return;
-        step->shown = run->kind != PROGRAM_SHEBANG && step->stretch == folding->stretch + 1;
+        step->shown = run->kind != PROGRAM_SHEBANG && !step->redundant &&
+                      step->stretch == folding->stretch + 1;
         if (step->shown)
             add_row(folding, (struct row){run->seq, run->time, run, .fold = NULL});
     }
@@ -173,7 +175,9 @@ static void take_exec(struct folding *folding, const struct event *event, struct
 {
     const struct run *run = row.run;
 
-    if (run->kind == PROGRAM_SHEBANG)
+    if (run->parent && run_only_wraps(run->parent, run))
+        step_of(folding, run->parent)->redundant = true;
+    if (run->kind == PROGRAM_SHEBANG || run->kind == PROGRAM_MESSENGER)
         return;
     if (!outer || novelty_is_unusual(&folding->novelty, event, run)) {
         reveal(folding, run);
@@ -312,6 +316,18 @@ static void take_event(struct folding *folding, const struct event *event, struc
                     last && !last->sums_up ? folding->count - 1 : EXCHANGE_NO_ROW);
 }
 
+/* The notes themselves are the news, not how they were delivered, nor that a call is over. */
+static bool is_bookkeeping(const struct event *event, const struct run *run)
+{
+    if (event->type == EVENT_NET_CONNECT)
+        return run && run->kind == PROGRAM_MESSENGER && !event_has(event, FIELD_ERROR) &&
+               text_contains(event_text(event, FIELD_PATH), "atrace");
+    if (event->type == EVENT_AGENT_NOTE)
+        return text_is(event_text(event, FIELD_KIND), "tool_result") &&
+               !event_knows(event, FIELD_TEXT);
+    return event->type == EVENT_SESSION_CLEANUP;
+}
+
 void folding_apply(struct folding *folding, const struct event *event, const struct actor *actor,
                    bool in_range)
 {
@@ -337,7 +353,7 @@ void folding_apply(struct folding *folding, const struct event *event, const str
         take_exec(folding, event, row, outer);
     } else if (event->type == EVENT_PROCESS_EXIT && actor) {
         take_exit(folding, event, row, actor);
-    } else if (event->type != EVENT_SESSION_CLEANUP) {
+    } else if (!is_bookkeeping(event, run)) {
         take_event(folding, event, row);
     }
     folding->latest = row;
@@ -365,6 +381,11 @@ static void finish_fold(struct folding *folding, struct fold *fold)
     }
 }
 
+static bool is_redundant(const struct folding *folding, const struct row *row)
+{
+    return row_begins_run(row) && step_of(folding, row->run)->redundant;
+}
+
 void folding_close(struct folding *folding)
 {
     size_t wanted = 0, kept = 0;
@@ -374,7 +395,8 @@ void folding_close(struct folding *folding)
     for (size_t i = 0; i < folding->count; i++) {
         const struct row *row = &folding->rows[i];
 
-        if (!row->dropped && (!row->fold || row->fold->large == row->sums_up))
+        if (!row->dropped && !is_redundant(folding, row) &&
+            (!row->fold || row->fold->large == row->sums_up))
             folding->rows[wanted++] = *row;
     }
     if (wanted)

@@ -196,6 +196,9 @@ static struct opening plan_opening(struct maker *maker, const struct folder *fol
         files += is_bulk(maker, child);
         folders += subfolder(maker, child) != NULL;
     }
+    /* In the timeline, a folder that the tool made and filled is one thing. */
+    if (maker->only_by_script && files + folders > 1 && file_effect(folder->file) == EFFECT_CREATED)
+        return (struct opening){.lines = 1};
     if (files + folders <= room)
         return (struct opening){true, true, files + folders};
     if (folders && folders < room)

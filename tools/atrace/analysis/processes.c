@@ -211,6 +211,37 @@ bool run_begins_script(const struct run *run)
     return run->package.length && (!run->parent || !text_equal(run->parent->package, run->package));
 }
 
+/* Takes `word` and a space from the front of `text`; false if that goes on otherwise. */
+static bool skip_word(struct text *text, struct text word)
+{
+    if (!text_equal(text_head(*text, word.length), word))
+        return false;
+    *text = text_skip(*text, word.length + text_starts_with(text_skip(*text, word.length), " "));
+    return true;
+}
+
+bool run_only_wraps(const struct run *run, const struct run *inner)
+{
+    struct text words = run->arguments, script = TEXT("");
+
+    if (run->kind != PROGRAM_SHELL || run->changes ||
+        !(run_begins_call(run) || run_begins_script(run)))
+        return false;
+    while (words.length)
+        script = text_split(&words, '\0');
+    /* An interpreter may stand before the program's name, which may have gained its folder. */
+    struct text program = text_basename(text_split(&script, ' '));
+
+    words = inner->arguments;
+    while (words.length && !text_equal(text_basename(text_split(&words, '\0')), program))
+        continue;
+    while (words.length) {
+        if (!skip_word(&script, text_split(&words, '\0')))
+            return false;
+    }
+    return !script.length && text_equal(program, inner->name);
+}
+
 const struct run *run_responsible(const struct run *run)
 {
     return run && run->tool && !run->package.length ? run->tool : run;

@@ -69,6 +69,9 @@ const struct run *run_before(const struct run *run);
 bool run_begins_call(const struct run *run);
 bool run_begins_script(const struct run *run);
 
+/* It is the shell of a tool call or of a package's script, and `inner` is all that it was given. */
+bool run_only_wraps(const struct run *run, const struct run *inner);
+
 /* Whom to name for what `run` did: the tool that it is part of, unless a package's script ran it.
  */
 const struct run *run_responsible(const struct run *run);

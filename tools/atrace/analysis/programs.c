@@ -103,6 +103,9 @@ struct program_guess program_guess(const struct event *event)
         guess.kind = PROGRAM_TOOL;
     } else if (names_listed(builders, family)) {
         guess.kind = PROGRAM_BUILDER;
+    } else if (text_is(exe, "atrace") && names_listed(" hook note ", word_at(argv, 1))) {
+        guess.verb = word_at(argv, 1);
+        guess.kind = PROGRAM_MESSENGER;
     } else if (is_shell && !script) {
         guess.kind = PROGRAM_SHELL;
     }

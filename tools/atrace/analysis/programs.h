@@ -5,10 +5,11 @@
 
 enum program_kind {
     PROGRAM_OTHER,
-    PROGRAM_SHELL,   /* a shell that was given no script file */
-    PROGRAM_SHEBANG, /* env, on its way from a script's first line to the interpreter */
-    PROGRAM_TOOL,    /* makes many files or processes to do one job: git, cc, npm */
-    PROGRAM_BUILDER, /* a tool whose children are the user's own commands: make */
+    PROGRAM_SHELL,     /* a shell that was given no script file */
+    PROGRAM_SHEBANG,   /* env, on its way from a script's first line to the interpreter */
+    PROGRAM_MESSENGER, /* atrace itself, delivering a note */
+    PROGRAM_TOOL,      /* makes many files or processes to do one job: git, cc, npm */
+    PROGRAM_BUILDER,   /* a tool whose children are the user's own commands: make */
 };
 
 struct program_guess {

@@ -1,22 +1,36 @@
 #include <inttypes.h>
 #include <stdio.h>
-#include <sys/stat.h>
+#include <unistd.h>
 
 #include "collector/base/clock.h"
 #include "tools/atrace/render/narrator.h"
 #include "tools/atrace/render/terminal.h"
 
 #define FOLLOW_INTERVAL (100 * MILLISECOND)
+#define LATEST_ARRIVAL (2 * SECOND) /* of an event in the file, after its time */
+
+/* Why nothing more can be written to the file; NULL if something can. */
+static const char *why_stuck(const struct walk *walk)
+{
+    uint8_t boot[JOURNAL_BOOT_SIZE];
+
+    journal_current_boot(boot);
+    if (memcmp(boot, walk->header->boot, sizeof(boot)) != 0)
+        return "the session has no end, and is not from this boot of this machine";
+    return access(walk->path, F_OK) < 0 ? "the session's file was removed" : NULL;
+}
 
 static bool wait_for_more(const struct story *story)
 {
-    struct stat file;
-
     if (!story->follows || story_is_over(story) || fflush(stdout) != 0)
         return false;
-    if (stat(story->walk.path, &file) < 0) {
-        log_line("warning: the session's file was removed");
-        return false;
+    if (story->folding.count == 0) {
+        const char *reason = why_stuck(&story->walk);
+
+        if (reason)
+            log_line("warning: %s", reason);
+        if (reason || clock_wall() - LATEST_ARRIVAL > story->walk.range.until)
+            return false;
     }
     clock_sleep(FOLLOW_INTERVAL);
     terminal_update_width();

@@ -345,7 +345,7 @@ static void add_packages(struct screen *screen, const struct view *view)
 /* A step of the work: not a shell that only passes a command on, nor a tool's own helper. */
 static bool is_step(const struct run *run)
 {
-    return !run->setup && run->kind != PROGRAM_SHELL && run->kind != PROGRAM_SHEBANG &&
+    return !run->setup && (run->kind == PROGRAM_OTHER || run->kind >= PROGRAM_TOOL) &&
            (!run->tool || run->tool == run);
 }
 
