@@ -344,7 +344,7 @@ void file_add_path(struct buffer *out, const struct file *file)
 
     *start = '/';
     out->length += length ?: 1;
-    for (; length; file = file->parent) {
+    for (; length && file->parent; file = file->parent) {
         struct text name = file_name(file);
 
         length -= name.length + 1;

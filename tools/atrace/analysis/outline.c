@@ -13,6 +13,7 @@ static const char stores[] = " .git .hg node_modules site-packages dist-packages
 /* What is still to be shown below one folder. */
 struct folder {
     const struct file *file;
+    uintptr_t key;
     uint64_t total, counts[EFFECT_COUNT];
     struct tally by;
     unsigned forks; /* how many folders above it were opened into several lines */
@@ -125,7 +126,9 @@ static void add_sum(struct maker *maker, const struct folder *folder)
 
 static struct folder *find_folder(const struct maker *maker, const struct file *file)
 {
-    return file->first_child ? table_get(&maker->folders, TABLE_KEY(file)) : NULL;
+    uintptr_t key = (uintptr_t)file;
+
+    return file->first_child ? table_get(&maker->folders, TABLE_KEY(key)) : NULL;
 }
 
 static struct folder *get_folder(struct maker *maker, const struct file *file)
@@ -135,7 +138,8 @@ static struct folder *get_folder(struct maker *maker, const struct file *file)
     if (!folder) {
         folder = memory_zeroed(1, sizeof(*folder));
         folder->file = file;
-        table_put(&maker->folders, TABLE_KEY(folder->file), folder);
+        folder->key = (uintptr_t)file;
+        table_put(&maker->folders, TABLE_KEY(folder->key), folder);
     }
     return folder;
 }

@@ -86,7 +86,7 @@ static void begin_run(struct processes *processes, struct actor *actor, const st
     if (!run->tool && run->kind >= PROGRAM_TOOL)
         run->tool = run;
     keep_arguments(processes, run, event_get(event, FIELD_ARGV));
-    if (actor->first_run)
+    if (actor->first_run && actor->run)
         actor->run->next = run;
     else
         actor->first_run = run;

@@ -253,7 +253,7 @@ static void add_network(struct screen *screen, struct overview *overview)
         buffer_add_string(&screen_add_line(screen)->body, "none");
     screen_begin_section(screen, "DNS", 1);
     line = domains->count ? screen_add_line(screen) : NULL;
-    for (size_t i = 0; i < domains->count && i < NAMES_LISTED; i++) {
+    for (size_t i = 0; line && i < domains->count && i < NAMES_LISTED; i++) {
         const struct domain *domain = domains->items[i];
         const struct lookup *first = domain->lookups.items[0];
 
@@ -319,7 +319,7 @@ static void add_packages(struct screen *screen, const struct view *view)
         words_add_number(&line->lead, installs->count);
         buffer_add_string(&line->lead, " installed: ");
     }
-    for (size_t i = 0; i < installs->count && listed.table.count <= NAMES_LISTED; i++) {
+    for (size_t i = 0; line && i < installs->count && listed.table.count <= NAMES_LISTED; i++) {
         label.length = 0;
         package_add_label(&label, installs->items[i]);
         escape_terminal(&name, buffer_text(&label));

@@ -1,6 +1,5 @@
 #include "tools/atrace/render/pager.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <spawn.h>
@@ -18,8 +17,7 @@ static void await_pager(void)
 {
     close(STDOUT_FILENO);
     close(STDERR_FILENO);
-    while (waitpid(pager, NULL, 0) < 0 && errno == EINTR)
-        continue;
+    waitpid(pager, NULL, 0); /* no handler of ours returns, so nothing interrupts it */
 }
 
 static void finish(void)
