@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <ftw.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -119,6 +120,28 @@ int files_make_folders(const char *path, mode_t mode)
         *slash = '/';
     }
     return mkdir(partial, mode) < 0 && errno != EEXIST ? -errno : 0;
+}
+
+static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *walk)
+{
+    (void)status, (void)type, (void)walk;
+    (void)remove(path);
+    return 0;
+}
+
+int files_remove_tree(const char *path)
+{
+    return nftw(path, remove_entry, 8, FTW_DEPTH | FTW_PHYS) < 0 ? -errno : 0;
+}
+
+const char *files_absolute(const char *path, char absolute[PATH_MAX])
+{
+    char folder[PATH_MAX];
+
+    if (path[0] == '/' || !getcwd(folder, sizeof(folder)) ||
+        files_path(absolute, "%s/%s", folder, path) < 0)
+        return path;
+    return absolute;
 }
 
 int files_find_program(char path[PATH_MAX], const char *name)

@@ -24,6 +24,12 @@ int files_replace(const char *path, struct text bytes, mode_t mode);
 /* As mkdir -p. Missing parents get mode 0755. */
 int files_make_folders(const char *path, mode_t mode);
 
+/* Removes a file, or a folder with all that is in it. It follows no link. */
+int files_remove_tree(const char *path);
+
+/* `path` from the root, with its links left as they are. Returns `path` itself if it cannot. */
+const char *files_absolute(const char *path, char absolute[PATH_MAX]);
+
 /* The path of another of atrace's programs: beside this one, or in the bin or sbin next door. */
 int files_find_program(char path[PATH_MAX], const char *name);
 

@@ -42,13 +42,19 @@ void value_join(struct buffer *out, struct value list, size_t limit)
 void event_mark_cut(struct event *event, enum field field, uint64_t true_length,
                     struct arena *arena)
 {
+    event_mark_cut_name(event, field_schemas[field].name, true_length, arena);
+}
+
+void event_mark_cut_name(struct event *event, struct text name, uint64_t true_length,
+                         struct arena *arena)
+{
     struct value old = event_get(event, FIELD_CUT);
     size_t count = 2 * (size_t)old.length;
     struct value *items = arena_take(arena, (count + 2) * sizeof(*items));
 
     for (size_t i = 0; i < count; i++)
         items[i] = old.items[i];
-    items[count] = value_text(field_schemas[field].name);
+    items[count] = value_text(name);
     items[count + 1] = value_int((int64_t)true_length);
     event_set(event, FIELD_CUT, value_map(items, old.length + 1));
 }

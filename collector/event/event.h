@@ -144,6 +144,10 @@ static inline void event_set_string(struct event *event, enum field field, const
 void event_mark_cut(struct event *event, enum field field, uint64_t true_length,
                     struct arena *arena);
 
+/* As event_mark_cut, for a part of a field, named with dots. The name is borrowed. */
+void event_mark_cut_name(struct event *event, struct text name, uint64_t true_length,
+                         struct arena *arena);
+
 /* The getters read an absent or null field as null, false, 0 or empty (a null has length 0). */
 static inline struct value event_get(const struct event *event, enum field field)
 {

@@ -62,6 +62,22 @@ static struct program *program_new(struct lineage *lineage, const struct event *
     return program;
 }
 
+struct program *lineage_hold(const struct lineage_process *process)
+{
+    if (!process)
+        return NULL;
+    process->program->references++;
+    return process->program;
+}
+
+void lineage_let_go(struct lineage *lineage, struct program *program)
+{
+    if (program && --program->references == 0) {
+        lineage->bytes -= program_bytes(program);
+        free(program);
+    }
+}
+
 static void set_program(struct lineage *lineage, struct lineage_process *entry,
                         struct program *program)
 {
@@ -69,10 +85,7 @@ static void set_program(struct lineage *lineage, struct lineage_process *entry,
         program->references++;
         entry->process.exe = program->exe;
     }
-    if (entry->program && --entry->program->references == 0) {
-        lineage->bytes -= program_bytes(entry->program);
-        free(entry->program);
-    }
+    lineage_let_go(lineage, entry->program);
     entry->program = program;
 }
 

@@ -50,4 +50,8 @@ struct lineage {
  */
 const struct lineage_process *lineage_apply(struct lineage *lineage, const struct event *event);
 const struct lineage_process *lineage_find(const struct lineage *lineage, uint64_t id);
+
+/* Keeps a program past its processes. Let go of it before the lineage is freed. Both take NULL. */
+struct program *lineage_hold(const struct lineage_process *process);
+void lineage_let_go(struct lineage *lineage, struct program *program);
 void lineage_free(struct lineage *lineage);

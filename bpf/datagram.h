@@ -1,0 +1,265 @@
+/* UDP and other datagram sockets: a flow for each peer, closed when the socket is. */
+#pragma once
+
+#include "bpf/socket.h"
+
+enum {
+    DATAGRAM_FLOW_LIMIT = 1 << 17
+};
+
+struct peer_key {
+    __u64 socket;
+    __u32 address[4];
+    __u64 port;
+};
+
+struct peer {
+    struct flow flow;
+    __u64 sent, received;
+};
+
+struct {
+    __uint(type, BPF_MAP_TYPE_HASH);
+    __uint(max_entries, DATAGRAM_FLOW_LIMIT);
+    __uint(map_flags, BPF_F_NO_PREALLOC);
+    __type(key, struct peer_key);
+    __type(value, struct peer);
+} peers SEC(".maps");
+
+struct peer_number {
+    __u64 socket, number;
+};
+
+/* A socket's peers in order, so that closing it can find them. */
+struct {
+    __uint(type, BPF_MAP_TYPE_HASH);
+    __uint(max_entries, DATAGRAM_FLOW_LIMIT);
+    __uint(map_flags, BPF_F_NO_PREALLOC);
+    __type(key, struct peer_number);
+    __type(value, struct peer_key);
+} peer_lists SEC(".maps");
+
+/* A datagram as the hook sees it. */
+struct datagram {
+    struct endpoints ends;
+    __u32 payload; /* where it begins in the packet */
+    __u32 received;
+};
+
+static __always_inline struct socket_state *datagram_claim(void *socket, struct member *member)
+{
+    struct socket_state *state = member ? socket_claim(socket, member) : NULL;
+
+    if (state && !state->datagrams.serial)
+        __sync_val_compare_and_swap(&state->datagrams.serial, 0, new_flow_id());
+    return state;
+}
+
+__noinline int datagram_add_peer(struct socket_state *state, const struct peer_key *wanted,
+                                 const struct datagram *datagram)
+{
+    if (!state || !wanted || !datagram)
+        return 0;
+    /* Linux 6.1 takes a key from the stack, but not from an argument's memory. */
+    struct peer_key copy = *wanted;
+    struct peer_key *key = &copy;
+    struct slot *slot = slot_at(state->flow.owner.slot);
+    struct peer peer = {.flow = {.owner = state->flow.owner, .ends = datagram->ends}};
+    long result = -EAGAIN;
+
+    if (slot->cgroup_id != peer.flow.owner.cgroup_id)
+        return 0;
+    peer.flow.id = new_flow_id();
+    peer.flow.flags = datagram->received ? FLOW_INBOUND : 0;
+    if (slot->datagram_flows < SESSION_DATAGRAM_FLOW_LIMIT)
+        result = bpf_map_update_elem(&peers, key, &peer, BPF_NOEXIST);
+    if ((int)result == 0) {
+        struct peer_number place = {key->socket,
+                                    __sync_fetch_and_add(&state->datagrams.peer_count, 1)};
+
+        result = bpf_map_update_elem(&peer_lists, &place, key, BPF_ANY);
+        if ((int)result != 0)
+            bpf_map_delete_elem(&peers, key);
+    }
+    if ((int)result != 0)
+        return (int)result == -EEXIST ? 0 : emit_notice(&state->flow.owner, NOTICE_NO_ROOM);
+    __sync_fetch_and_add(&slot->datagram_flows, 1);
+    struct peer *added = bpf_map_lookup_elem(&peers, key);
+
+    return added
+               ? flow_open(&added->flow, datagram->received ? EVENT_NET_ACCEPT : EVENT_NET_CONNECT)
+               : 0;
+}
+
+static __always_inline void copy_if_dns(struct __sk_buff *packet, struct peer *peer,
+                                        const struct datagram *datagram)
+{
+    struct flow *flow = &peer->flow;
+    struct excerpt payload = {datagram->payload, packet->len - datagram->payload, 0,
+                              datagram->received ? PACKET_RECEIVED : 0};
+    __u8 header[DNS_HEADER_SIZE];
+
+    if (flow->ends.protocol != IPPROTO_UDP || flow->flags & FLOW_INBOUND || !payload.length)
+        return;
+    if (!peer->sent && (flow->ends.remote_port == DNS_PORT ||
+                        (bpf_skb_load_bytes(packet, payload.start, header, sizeof(header)) == 0 &&
+                         looks_like_dns_query(header))))
+        flow->flags |= FLOW_DNS;
+    if (flow->flags & FLOW_DNS)
+        flow_copy(packet, flow, &payload);
+}
+
+__noinline int datagram_count(struct __sk_buff *packet, struct socket_state *state,
+                              const struct datagram *datagram)
+{
+    if (!state || !datagram || datagram->payload > packet->len)
+        return 0;
+    struct peer_key key = {.socket = state->datagrams.serial, .port = datagram->ends.remote_port};
+
+    ADDRESS_COPY(key.address, datagram->ends.remote);
+    struct peer *peer = bpf_map_lookup_elem(&peers, &key);
+
+    if (!peer) {
+        datagram_add_peer(state, &key, datagram);
+        peer = bpf_map_lookup_elem(&peers, &key);
+    }
+    if (!peer)
+        return 0;
+    copy_if_dns(packet, peer, datagram);
+    __sync_fetch_and_add(datagram->received ? &peer->received : &peer->sent,
+                         packet->len - datagram->payload);
+    return 0;
+}
+
+/* The packet has been through NAT by now. The flow is with the peer that the sandbox asked for. */
+static __always_inline void datagram_undo_nat(struct datagram *datagram, struct datagrams *own,
+                                              struct bpf_sock *socket)
+{
+    if (own->aiming_thread == (__u32)bpf_get_current_task_btf()->pid) {
+        ADDRESS_COPY(datagram->ends.remote, own->aim);
+        datagram->ends.remote_port = own->aim_port;
+        own->aiming_thread = 0;
+    } else if (!own->aim_port && socket->dst_port && socket->protocol == IPPROTO_UDP) {
+        read_peer(&datagram->ends, socket);
+    }
+}
+
+static __always_inline int note_aim(struct bpf_sock_addr *context, const __u32 address[4])
+{
+    struct socket_state *state = datagram_claim(context->sk, current_member());
+
+    if (!state)
+        return PASS;
+    struct datagrams *own = &state->datagrams;
+    /* With two threads aiming at once, or no address, the packet's own is the better guess. */
+    bool usable = !own->aiming_thread && (address[0] | address[3]);
+
+    own->aiming_thread = usable ? bpf_get_current_task_btf()->pid : 0;
+    ADDRESS_COPY(own->aim, address);
+    own->aim_port = bpf_ntohs((__u16)context->user_port);
+    return PASS;
+}
+
+SEC("cgroup/sendmsg4")
+int on_send_v4(struct bpf_sock_addr *context)
+{
+    __u32 address[4];
+
+    address_set_v4(address, context->user_ip4);
+    return note_aim(context, address);
+}
+
+SEC("cgroup/sendmsg6")
+int on_send_v6(struct bpf_sock_addr *context)
+{
+    __u32 address[4];
+
+    ADDRESS_COPY(address, context->user_ip6);
+    return note_aim(context, address);
+}
+
+/* Only this hook knows which port was asked for, and only the next one whether the bind worked. */
+static __always_inline int note_bind(struct bpf_sock_addr *context)
+{
+    struct socket_state *state =
+        context->type == SOCK_STREAM ? NULL : datagram_claim(context->sk, current_member());
+
+    if (state)
+        state->datagrams.chose_port = context->user_port != 0;
+    return PASS;
+}
+
+SEC("cgroup/bind4")
+int on_bind_v4(struct bpf_sock_addr *context)
+{
+    return note_bind(context);
+}
+
+SEC("cgroup/bind6")
+int on_bind_v6(struct bpf_sock_addr *context)
+{
+    return note_bind(context);
+}
+
+static __always_inline int report_bound(struct bpf_sock *socket, const __u32 address[4])
+{
+    struct socket_state *state = socket->type == SOCK_STREAM ? NULL : socket_state_of(socket);
+
+    if (state && state->datagrams.chose_port) {
+        ADDRESS_COPY(state->flow.ends.local, address);
+        state->flow.ends.local_port = socket->src_port;
+        state->flow.ends.protocol = socket->protocol;
+        flow_open(&state->flow, EVENT_NET_LISTEN);
+    }
+    return PASS;
+}
+
+SEC("cgroup/post_bind4")
+int on_bound_v4(struct bpf_sock *socket)
+{
+    __u32 address[4];
+
+    address_set_v4(address, socket->src_ip4);
+    return report_bound(socket, address);
+}
+
+SEC("cgroup/post_bind6")
+int on_bound_v6(struct bpf_sock *socket)
+{
+    __u32 address[4];
+
+    ADDRESS_COPY(address, socket->src_ip6);
+    return report_bound(socket, address);
+}
+
+static long close_peer(__u32 number, __u64 *serial)
+{
+    struct peer_number place = {*serial, number};
+    struct peer_key *key = bpf_map_lookup_elem(&peer_lists, &place);
+    struct peer *peer = key ? bpf_map_lookup_elem(&peers, key) : NULL;
+
+    if (peer) {
+        struct slot *slot = slot_at(peer->flow.owner.slot);
+
+        flow_close(&peer->flow, peer->sent, peer->received, 0);
+        if (slot->cgroup_id == peer->flow.owner.cgroup_id)
+            __sync_fetch_and_add(&slot->datagram_flows, -1);
+        bpf_map_delete_elem(&peers, key);
+    }
+    bpf_map_delete_elem(&peer_lists, &place);
+    return 0;
+}
+
+SEC("cgroup/sock_release")
+int on_release(struct bpf_sock *socket)
+{
+    struct socket_state *state = socket->type == SOCK_STREAM ? NULL : socket_state_of(socket);
+
+    if (state) {
+        __u64 serial = state->datagrams.serial;
+
+        state->datagrams.serial = 0;
+        bpf_loop(state->datagrams.peer_count, close_peer, &serial, 0);
+    }
+    return PASS;
+}

@@ -1,0 +1,355 @@
+/*
+ * The kernel's own types, with only the members that the programs read. The loader finds each by
+ * name in the running kernel's BTF. A name with three underscores is another kernel's variant.
+ */
+#pragma once
+
+#include "bpf/uapi.h"
+
+#include <bpf/bpf_core_read.h>
+#include <bpf/bpf_endian.h>
+#include <bpf/bpf_helpers.h>
+#include <bpf/bpf_tracing.h>
+
+enum {
+    FMODE_READ = 1,
+    FMODE_WRITE = 2,
+    FMODE_EXEC = 0x20,
+    FMODE_CREATED = 1 << 20
+};
+enum {
+    ATTR_OPEN = 1 << 15,
+    SIGNAL_GROUP_EXIT = 4,
+    TS_COMPAT = 2,
+    ARM64_TIF_32BIT = 1 << 22
+};
+
+enum sock_flags {
+    SOCK_DONE
+};
+enum cgroup_subsys_id {
+    memory_cgrp_id
+};
+enum memcg_memory_event {
+    MEMCG_OOM_KILL
+};
+
+typedef struct {
+    __u32 val;
+} kuid_t;
+
+typedef struct {
+    int counter;
+} atomic_t;
+
+typedef struct {
+    __s64 counter;
+} atomic_long_t;
+
+// NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the kernel's names
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+
+struct pt_regs {
+#ifdef __TARGET_ARCH_x86
+    unsigned long bp, bx, r10, r9, r8, cx, dx, si, di, orig_ax;
+#else
+    __u64 regs[31], orig_x0;
+    __s32 syscallno;
+#endif
+};
+
+struct qstr {
+    __u32 len;
+    const unsigned char *name;
+};
+
+struct super_block {
+    __u32 s_dev;
+};
+
+struct timespec64 {
+    __s64 tv_sec;
+    long tv_nsec;
+};
+
+struct inode {
+    __u16 i_mode;
+    struct super_block *i_sb;
+    unsigned long i_ino;
+    unsigned int i_nlink;
+    __s64 i_size;
+    __s64 i_ctime_sec;
+    __u32 i_ctime_nsec;
+};
+
+struct inode___6_1 {
+    struct timespec64 i_ctime;
+};
+
+struct inode___6_6 {
+    struct timespec64 __i_ctime;
+};
+
+struct dentry {
+    struct dentry *d_parent;
+    struct qstr d_name;
+};
+
+struct vfsmount {
+    struct dentry *mnt_root;
+};
+
+struct mount {
+    struct mount *mnt_parent;
+    struct dentry *mnt_mountpoint;
+    struct vfsmount mnt;
+};
+
+struct path {
+    struct vfsmount *mnt;
+    struct dentry *dentry;
+};
+
+struct file {
+    struct path f_path;
+    struct inode *f_inode;
+    unsigned int f_mode;
+    void *private_data;
+};
+
+struct filename {
+    const char *name;
+};
+
+struct nameidata {
+    struct qstr last;
+    struct filename *name;
+    int dfd;
+};
+
+struct open_flags {
+    int open_flag;
+};
+
+struct fdtable {
+    unsigned int max_fds;
+    struct file **fd;
+};
+
+struct files_struct {
+    struct fdtable *fdt;
+};
+
+struct fs_struct {
+    struct path root, pwd;
+};
+
+struct mm_struct {
+    unsigned long arg_start, arg_end, env_start, env_end;
+    struct file *exe_file;
+};
+
+struct linux_binprm {
+    const char *filename;
+    const char *fdpath;
+};
+
+struct cred {
+    kuid_t uid, suid, euid;
+    struct user_namespace *user_ns;
+};
+
+struct nsproxy {
+    struct uts_namespace *uts_ns;
+    struct ipc_namespace *ipc_ns;
+    struct mnt_namespace *mnt_ns;
+    struct pid_namespace *pid_ns_for_children;
+    struct net *net_ns;
+    struct cgroup_namespace *cgroup_ns;
+};
+
+struct upid {
+    int nr;
+};
+
+struct pid {
+    unsigned int level;
+    struct upid numbers[1];
+};
+
+struct signal_struct {
+    atomic_t live;
+    int group_exit_code;
+    unsigned int flags;
+};
+
+struct kernfs_node {
+    const char *name;
+    __u64 id;
+};
+
+struct cgroup_subsys_state {
+    struct cgroup_subsys_state *parent;
+};
+
+struct cgroup_root {
+    int hierarchy_id;
+};
+
+struct cgroup {
+    struct cgroup_subsys_state self; /* always the first member */
+    struct kernfs_node *kn;
+    struct cgroup_root *root;
+};
+
+struct css_set {
+    struct cgroup_subsys_state *subsys[1];
+    struct cgroup *dfl_cgrp;
+};
+
+struct page_counter {
+    atomic_long_t usage;
+    unsigned long max;
+    struct page_counter *parent;
+};
+
+struct mem_cgroup {
+    struct page_counter memory;
+    atomic_long_t memory_events_local[1];
+};
+
+struct thread_info {
+    unsigned long flags;
+    __u32 status;
+};
+
+struct task_struct {
+    struct thread_info thread_info;
+    struct mm_struct *mm;
+    int exit_code;
+    int pid, tgid;
+    struct task_struct *real_parent, *group_leader;
+    struct pid *thread_pid;
+    __u64 start_boottime;
+    const struct cred *real_cred;
+    struct fs_struct *fs;
+    struct files_struct *files;
+    struct nsproxy *nsproxy;
+    struct signal_struct *signal;
+    struct css_set *cgroups;
+};
+
+struct sock_common {
+    unsigned short skc_family, skc_num;
+    unsigned char skc_state;
+    unsigned long skc_flags;
+};
+
+struct sock_cgroup_data {
+    struct cgroup *cgroup;
+};
+
+struct sock {
+    struct sock_common __sk_common;
+    __u16 sk_type, sk_protocol;
+    int sk_err;
+    struct sock_cgroup_data sk_cgrp_data;
+};
+
+struct inet_sock {
+    struct sock sk;
+};
+
+struct inet_connection_sock {
+    struct inet_sock icsk_inet;
+};
+
+struct tcp_sock {
+    struct inet_connection_sock inet_conn;
+    __u64 bytes_received, bytes_acked;
+    __u32 snd_nxt, snd_una, write_seq;
+};
+
+struct socket {
+    struct sock *sk;
+};
+
+struct io_kiocb {
+    __u8 opcode;
+};
+
+struct bpf_iter__cgroup {
+    struct cgroup *cgroup;
+};
+
+struct bpf_iter__task {
+    struct task_struct *task;
+};
+
+struct bpf_iter__task_file {
+    struct task_struct *task;
+    struct file *file;
+};
+
+#pragma clang attribute pop
+// NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
+
+/* Linux 6.2 and later can give any address a type, which makes a read one instruction. */
+const volatile bool kernel_can_cast = false;
+extern void *bpf_rdonly_cast(const void *address, __u32 type) __ksym __weak;
+
+/* Reads a member through a pointer that the verifier may know nothing about. A fault reads 0. */
+#define READ(pointer, member)                                                        \
+    (kernel_can_cast ? ((typeof(pointer))bpf_rdonly_cast(                            \
+                            (pointer), bpf_core_type_id_kernel(typeof(*(pointer))))) \
+                           ->member                                                  \
+                     : BPF_CORE_READ((pointer), member))
+
+/* Keeps the compiler from checking one copy of a value and using another. */
+#define PIN_DOWN(variable) asm volatile("" : "+r"(variable))
+
+#define ONCE(place) (*(volatile typeof(place) *)&(place))
+
+static __always_inline __u64 read_word(const void *address)
+{
+    __u64 word = 0;
+
+    bpf_probe_read_kernel(&word, sizeof(word), address);
+    return word;
+}
+
+static __always_inline bool is_refusal(long result)
+{
+    return result == -EACCES || result == -EPERM || result == -EROFS;
+}
+
+static __always_inline bool is_regular(__u32 mode)
+{
+    return (mode & S_IFMT) == S_IFREG;
+}
+
+/* The current task's open file with that number, or NULL. */
+static __always_inline struct file *file_of(int descriptor)
+{
+    struct fdtable *table = bpf_get_current_task_btf()->files->fdt;
+
+    if ((__u32)descriptor >= table->max_fds)
+        return NULL;
+    return (struct file *)read_word(table->fd + (__u32)descriptor);
+}
+
+static __always_inline __s64 inode_change_time(struct inode *inode)
+{
+    const __s64 second = 1000000000;
+    struct inode___6_1 *oldest = (void *)inode;
+    struct inode___6_6 *older = (void *)inode;
+
+    /* The top bit of the nanoseconds is a flag from Linux 6.13 on. */
+    if (bpf_core_field_exists(inode->i_ctime_sec))
+        return BPF_CORE_READ(inode, i_ctime_sec) * second +
+               (BPF_CORE_READ(inode, i_ctime_nsec) & 0x7fffffff);
+    if (bpf_core_field_exists(older->__i_ctime))
+        return BPF_CORE_READ(older, __i_ctime.tv_sec) * second +
+               BPF_CORE_READ(older, __i_ctime.tv_nsec);
+    return BPF_CORE_READ(oldest, i_ctime.tv_sec) * second + BPF_CORE_READ(oldest, i_ctime.tv_nsec);
+}

@@ -1,0 +1,192 @@
+/* The packet hooks, and connects that send no packet. */
+#pragma once
+
+#include "bpf/datagram.h"
+#include "bpf/path.h"
+#include "bpf/tcp.h"
+
+enum {
+    IPV6_HEADER_SIZE = 40,
+    UDP_HEADER_SIZE = 8,
+    UNIX_PATH_SIZE = 108
+};
+
+/* Hop-by-hop options, routing, and destination options. */
+static __always_inline bool is_ipv6_extension(__u8 protocol)
+{
+    return protocol == 0 || protocol == 43 || protocol == 60;
+}
+
+/* Reads the IP header, with the source as `local`. Returns where the next header begins, or 0. */
+__noinline int read_ip_header(struct __sk_buff *packet, struct endpoints *ends)
+{
+    __u32 words[5];
+    __u8 *bytes = (__u8 *)words;
+    int end = IPV6_HEADER_SIZE;
+
+    if (!ends || bpf_skb_load_bytes(packet, 0, words, sizeof(words)) < 0)
+        return 0;
+    if (bytes[0] >> 4 == 4) {
+        address_set_v4(ends->local, words[3]);
+        address_set_v4(ends->remote, words[4]);
+        ends->protocol = bytes[9];
+        return (bytes[0] & 15) * 4;
+    }
+    ends->protocol = bytes[6];
+    bpf_skb_load_bytes(packet, 8, ends->local, sizeof(ends->local) + sizeof(ends->remote));
+    for (int i = 0; i < 4 && is_ipv6_extension(ends->protocol); i++) {
+        bpf_skb_load_bytes(packet, end, words, 2);
+        ends->protocol = bytes[0];
+        end += (bytes[1] + 1) * 8;
+    }
+    return end;
+}
+
+static __always_inline void inspect_datagram(struct __sk_buff *packet, struct bpf_sock *socket,
+                                             struct socket_state *state, const bool received)
+{
+    struct endpoints seen = {0};
+    struct datagram datagram = {.payload = read_ip_header(packet, &seen), .received = received};
+    __be16 ports[2] = {0};
+
+    if (!datagram.payload)
+        return;
+    if (seen.protocol == IPPROTO_UDP || seen.protocol == IPPROTO_UDPLITE ||
+        seen.protocol == IPPROTO_TCP)
+        bpf_skb_load_bytes(packet, datagram.payload, ports, sizeof(ports));
+    if (seen.protocol == IPPROTO_UDP || seen.protocol == IPPROTO_UDPLITE)
+        datagram.payload += UDP_HEADER_SIZE;
+    ADDRESS_COPY(datagram.ends.local, received ? seen.remote : seen.local);
+    ADDRESS_COPY(datagram.ends.remote, received ? seen.local : seen.remote);
+    datagram.ends.local_port = bpf_ntohs(ports[received]);
+    datagram.ends.remote_port = bpf_ntohs(ports[!received]);
+    datagram.ends.protocol = seen.protocol;
+    if (!received)
+        datagram_undo_nat(&datagram, &state->datagrams, socket);
+    datagram_count(packet, state, &datagram);
+}
+
+static __always_inline int inspect_packet(struct __sk_buff *packet, const bool received)
+{
+    struct bpf_sock *socket = packet->sk;
+
+    if (!socket || !(socket = bpf_sk_fullsock(socket)))
+        return PASS;
+    struct socket_state *state;
+
+    if (socket->type == SOCK_STREAM) {
+        struct endpoints ends;
+
+        state = socket_state_of(socket);
+        if (state && state->stream.is_watched) {
+            __builtin_memset(&ends, 0, sizeof(ends));
+            tcp_inspect(packet, state, read_ip_header(packet, &ends), received);
+        }
+        return PASS;
+    }
+    /* A datagram leaves in its sender's own context. */
+    struct member *sender = received ? NULL : current_member();
+
+    state = sender ? datagram_claim(socket, sender) : socket_state_of(socket);
+    if (state && state->datagrams.serial)
+        inspect_datagram(packet, socket, state, received);
+    return PASS;
+}
+
+SEC("cgroup_skb/egress")
+int on_egress(struct __sk_buff *packet)
+{
+    return inspect_packet(packet, false);
+}
+
+SEC("cgroup_skb/ingress")
+int on_ingress(struct __sk_buff *packet)
+{
+    return inspect_packet(packet, true);
+}
+
+/* The beginning of any socket address. */
+struct socket_address {
+    __u16 family;
+    union {
+        struct {
+            __be16 port;
+            __u8 v4[4];
+            __u8 v6[16];
+        };
+        char path[UNIX_PATH_SIZE + 2];
+    };
+} __attribute__((aligned(8)));
+
+/* A failure that came before the first SYN, of which the TCP hook has therefore not heard. */
+static __always_inline bool failed_unseen(struct sock *socket, long result)
+{
+    if (result == -EPERM)
+        return true;
+    if (result != -EACCES && result != -ENETUNREACH && result != -EHOSTUNREACH)
+        return false;
+    return BPF_CORE_READ(socket, sk_type) != SOCK_STREAM ||
+           !BPF_CORE_READ((struct tcp_sock *)socket, write_seq);
+}
+
+static __always_inline void add_unix_path(struct draft *draft, const struct socket_address *address)
+{
+    struct flow_record *record = (void *)&draft->head;
+
+    record->ends.protocol = PROTOCOL_UNIX;
+    if (address->path[0]) {
+        record->path = add_relative(draft, AT_FDCWD, address->path, true);
+    } else {
+        record->flags = FLOW_ABSTRACT;
+        record->path = add_string(draft, address->path + 1, true);
+    }
+}
+
+/* Each sensor calls this when the current task's connect returns. */
+static __always_inline int net_report_connect(struct file *file, const void *given, __u64 length,
+                                              bool in_kernel, long result)
+{
+    /* Programs probe for sockets that are not there (nscd's, above all) all the time. */
+    if (result != 0 && result != -ECONNREFUSED && result != -ENETUNREACH &&
+        result != -EHOSTUNREACH && !is_refusal(result))
+        return 0;
+    struct socket *holder = READ(file, private_data);
+    struct sock *socket = READ(holder, sk);
+    __u16 family = READ(socket, __sk_common.skc_family);
+
+    if (family != AF_UNIX &&
+        ((family != AF_INET && family != AF_INET6) || !failed_unseen(socket, result)))
+        return 0;
+    struct member *member = current_member();
+    struct socket_address address = {0};
+
+    PIN_DOWN(length);
+    if (length > sizeof(address.family) + UNIX_PATH_SIZE)
+        length = sizeof(address.family) + UNIX_PATH_SIZE;
+    if (in_kernel)
+        bpf_probe_read_kernel(&address, length, given);
+    else
+        bpf_probe_read_user(&address, length, given);
+    struct draft *draft = member && address.family ? draft_begin(&member->actor, EVENT_NET_CONNECT,
+                                                                 sizeof(struct flow_record))
+                                                   : NULL;
+
+    if (!draft)
+        return 0;
+    struct flow_record *record = (void *)&draft->head;
+
+    record->head.error = -result;
+    record->flow = new_flow_id();
+    if (family == AF_UNIX) {
+        add_unix_path(draft, &address);
+        return draft_finish(draft);
+    }
+    if (address.family == AF_INET)
+        address_set_v4(record->ends.remote, *(__u32 *)address.v4);
+    else
+        ADDRESS_COPY(record->ends.remote, (__u32 *)address.v6);
+    record->ends.remote_port = bpf_ntohs(address.port);
+    record->ends.protocol = BPF_CORE_READ(socket, sk_protocol);
+    record->flags = FLOW_STILLBORN;
+    return draft_finish(draft);
+}

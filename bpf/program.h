@@ -1,0 +1,188 @@
+/* Records that say what a process runs: its program, folder, arguments and environment. */
+#pragma once
+
+#include "bpf/path.h"
+#include "bpf/session.h"
+
+/* Counting the length of a refused exec's arguments stops here. */
+enum {
+    REFUSED_ARGUMENT_LIMIT = 16384
+};
+
+struct program_key {
+    __u64 inode;
+    __s64 change_time;
+};
+
+/* A program that is new may be gone soon, so the collector is woken at once to hash it. */
+struct {
+    __uint(type, BPF_MAP_TYPE_LRU_HASH);
+    __uint(max_entries, 4096);
+    __type(key, struct program_key);
+    __type(value, __u8);
+} programs_seen SEC(".maps");
+
+static __always_inline bool is_first_run(const struct program_record *record)
+{
+    struct program_key key = {record->inode, record->change_time};
+    __u8 seen = 1;
+
+    return !bpf_map_lookup_elem(&programs_seen, &key) &&
+           bpf_map_update_elem(&programs_seen, &key, &seen, BPF_ANY) == 0;
+}
+
+static __always_inline __u32 at_most(__u64 value, __u64 limit)
+{
+    return value < limit ? value : limit;
+}
+
+/* A program record with the task's program and folder in it. */
+static __always_inline struct draft *program_begin(const struct actor *actor, __u16 kind,
+                                                   struct task_struct *task)
+{
+    struct draft *draft = draft_begin(actor, kind, sizeof(struct program_record));
+
+    if (!draft)
+        return NULL;
+    struct program_record *record = (void *)&draft->head;
+    struct file *file = BPF_CORE_READ(task, mm, exe_file);
+
+    if (file)
+        record->exe = add_file(draft, task, file);
+    record->cwd = add_path(draft, task, task->fs->pwd.mnt, task->fs->pwd.dentry);
+    record->euid = task->real_cred->euid.val;
+    return draft;
+}
+
+static __always_inline void program_identify(struct program_record *record, struct file *file)
+{
+    struct inode *inode = BPF_CORE_READ(file, f_inode);
+
+    record->inode = BPF_CORE_READ(inode, i_ino);
+    record->size = BPF_CORE_READ(inode, i_size);
+    record->change_time = inode_change_time(inode);
+    record->device = BPF_CORE_READ(inode, i_sb, s_dev);
+    record->links = BPF_CORE_READ(inode, i_nlink);
+    record->is_anonymous =
+        is_anonymous(BPF_CORE_READ(file, f_path.mnt), BPF_CORE_READ(file, f_path.dentry));
+}
+
+/*
+ * Copies the next chunk of the current task's arguments or environment into the draft's bytes, and
+ * returns its size. `at` and `position` hold the address and the bytes left; `mount` and `state`
+ * hold those of the environment, which comes next.
+ */
+__noinline int program_next_chunk(struct draft *draft)
+{
+    if (!draft)
+        return 0;
+    if (!draft->position) {
+        draft->at = draft->mount;
+        draft->position = draft->state;
+        draft->state = 0;
+    }
+    __u64 size = draft->position;
+
+    PIN_DOWN(size);
+    if (size > CHUNK)
+        size = CHUNK;
+    bpf_probe_read_user(draft->bytes + FIXED_ROOM, size, (void *)draft->at);
+    draft->at += size;
+    draft->position -= size;
+    draft->length += size;
+    return (int)size;
+}
+
+/* Emits the draft with the current task's arguments after it, as one record of the exact size. */
+__noinline int program_finish(struct draft *draft)
+{
+    if (!draft)
+        return false;
+    struct program_record *record = (void *)&draft->head;
+    struct mm_struct *memory = bpf_get_current_task_btf()->mm;
+    __u64 share = shared.control.ring_size / 4;
+    struct bpf_dynptr room;
+
+    draft->at = memory->arg_start;
+    record->argv_length = memory->arg_end - memory->arg_start;
+    record->argv_kept = draft->position = at_most(record->argv_length, at_most(share, ARGV_LIMIT));
+    draft->mount = memory->env_start;
+    record->environment_kept = draft->state =
+        at_most(record->environment_length, at_most(share / 2, ENVIRONMENT_LIMIT));
+
+    __u32 size = ONCE(draft->length) + ONCE(record->argv_kept) + ONCE(record->environment_kept);
+    int flags = emit_admit(&draft->head, size);
+
+    if (flags && bpf_ringbuf_reserve_dynptr(&ring, size, 0, &room) != 0) {
+        bpf_ringbuf_discard_dynptr(&room, BPF_RB_NO_WAKEUP);
+        emit_failed(&draft->head, size);
+        flags = 0;
+    } else if (flags) {
+        bpf_dynptr_write(&room, 0, draft->bytes, draft_size(draft), 0);
+        for (int i = 0; i < (ARGV_LIMIT + ENVIRONMENT_LIMIT) / CHUNK + 1; i++) {
+            __u32 offset = ONCE(draft->length);
+            __u64 chunk = (__u32)program_next_chunk(draft);
+
+            PIN_DOWN(chunk);
+            if (chunk == 0 || chunk > CHUNK)
+                break;
+            bpf_dynptr_write(&room, offset, draft->bytes + FIXED_ROOM, chunk, 0);
+        }
+        bpf_ringbuf_submit_dynptr(&room, flags);
+    }
+    draft_drop(draft);
+    return flags != 0;
+}
+
+static __always_inline void member_knows_program(struct member *member, bool known)
+{
+    member->actor.flags &= ~ACTOR_PROGRAM_LOST;
+    member->actor.flags |= known ? 0 : ACTOR_PROGRAM_LOST;
+}
+
+static long add_argument(__u32 index, struct walk *walk)
+{
+    struct draft *draft = walk->draft;
+    struct program_record *record = (void *)&draft->head;
+    const char *argument = NULL;
+
+    if (draft->state)
+        bpf_probe_read_user(&argument, sizeof(__u32), (void *)draft->at);
+    else
+        bpf_probe_read_user(&argument, sizeof(argument), (void *)draft->at);
+    draft->at += draft->state ? sizeof(__u32) : sizeof(argument);
+    if (!argument)
+        return 1;
+    /* Once the draft is full, the rest lands in the spare room at its end, only to be counted. */
+    long size = bpf_probe_read_user_str(draft_end(draft), NAME_ROOM, argument);
+
+    if (size <= 0)
+        return 1;
+    if (record->argv_kept == record->argv_length && draft->length + size <= DRAFT_ROOM) {
+        record->argv_kept += size - (size == NAME_ROOM);
+        draft->length += size - (size == NAME_ROOM);
+    }
+    record->argv_length += size;
+    return 0;
+}
+
+/* The arguments are still where the caller had them: behind an array of pointers. */
+__noinline int program_report_refusal(__u64 filename, __u64 argv, int error, bool narrow_pointers)
+{
+    struct member *member = current_member();
+    struct draft *draft =
+        member ? program_begin(&member->actor, EVENT_PROCESS_EXEC, bpf_get_current_task_btf())
+               : NULL;
+    struct walk walk = {draft};
+
+    if (!draft)
+        return 0;
+    struct program_record *record = (void *)&draft->head;
+
+    record->head.error = error;
+    record->filename = add_string(draft, (void *)filename, false);
+    draft->at = argv;
+    draft->state = narrow_pointers;
+    bpf_loop(REFUSED_ARGUMENT_LIMIT, add_argument, &walk, 0);
+    return draft_finish(draft);
+}

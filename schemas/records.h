@@ -1,0 +1,190 @@
+/* What the BPF programs put in the ring. Both sides are always built from the same header. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "schemas/ids.h"
+
+#ifdef __bpf__
+#include "bpf/integers.h"
+#else
+#include <linux/types.h>
+#endif
+
+enum {
+    ARGV_LIMIT = 512 << 10,
+    ENVIRONMENT_LIMIT = 256 << 10,
+    PATH_LIMIT = 4096,
+
+    /* Of a TCP connection, how much of each side's turn to speak is copied. */
+    SENT_TURN_LIMIT = 20480,
+    RECEIVED_TURN_LIMIT = 512,
+
+    /* A record's kind is the type of the event that it becomes, or this. */
+    KIND_PACKET = 0,
+    KIND_LIMIT = EVENT_GAP + 1,
+};
+
+enum actor_flag {
+    ACTOR_SETUP = 1 << 0,
+    ACTOR_PROGRAM_LOST = 1 << 1, /* the record that named its program did not fit */
+    ACTOR_OUTSIDE = 1 << 2,      /* it has left its session's cgroup */
+    ACTOR_AFTER_LOSS = 1 << 3,   /* in a record only: the one before it was lost */
+};
+
+/* Whom a record is about. With an `id` of 0 it names only a session. */
+struct actor {
+    __u64 cgroup_id; /* of the session: it tells a slot's tenants apart */
+    __u64 id;
+    __u64 parent_id;
+    __u32 pid;
+    __u32 ns_pid;
+    __u32 uid;
+    __u16 slot;
+    __u16 flags;
+};
+
+struct record_head {
+    __u16 kind;
+    __u16 error;    /* an errno, or 0 */
+    __u32 produced; /* the session's byte counter for this priority, with this record */
+    __u64 time;     /* CLOCK_TAI: the one wall clock that BPF can read */
+    struct actor actor;
+};
+
+/*
+ * A path. Its bytes follow the record's fixed part, in the order in which the names are declared:
+ * `given` bytes of a string, then `walked` bytes of the folder that the string is relative to.
+ * Those are components, leaf first, each followed by a slash: the order in which they are found.
+ */
+struct name {
+    __u16 given;
+    __u16 walked;
+    __u32 left_out; /* bytes nearer the root that did not fit */
+};
+
+/* session.start, and session.leave. */
+struct cgroup_record {
+    struct record_head head;
+    struct name cgroup;
+};
+
+/*
+ * process.exec, process.adopt, session.enter, and a process.fork whose parent is not a member.
+ * Any other fork, session.pause, .resume and .end are a bare head. After the names come
+ * `argv_kept` bytes of arguments, then `environment_kept` bytes of environment.
+ */
+struct program_record {
+    struct record_head head;
+    struct name exe, cwd, filename;
+    __u32 argv_kept, argv_length;
+    __u32 environment_kept, environment_length;
+    __u64 inode, size;
+    __s64 change_time;
+    __u64 came_from; /* a cgroup's id */
+    __u32 device;
+    __u32 euid;
+    __u32 links;
+    __u32 is_anonymous;
+};
+
+struct exit_record {
+    struct record_head head;
+    __u64 duration;
+    __u64 status; /* as wait(2) gives it */
+};
+
+struct oom_record {
+    struct record_head head;
+    __u64 limit_pages, used_pages; /* 0 without a limit */
+};
+
+enum file_flag {
+    FILE_CREATED = 1 << 0,
+    FILE_TRUNCATED = 1 << 1,
+    FILE_UNRESOLVED = 1 << 2,
+    FILE_DIRECTORY = 1 << 3,
+    FILE_SYMBOLIC = 1 << 4,
+    FILE_EXCHANGE = 1 << 5,
+    FILE_MODE = 1 << 6,
+    FILE_OWNER = 1 << 7,
+    FILE_SIZE = 1 << 8,
+};
+
+/* Every file.* event. */
+struct file_record {
+    struct record_head head;
+    struct name from, path;
+    __u64 value; /* the mode, the size, or uid << 32 | gid */
+    __u64 flags;
+};
+
+enum boundary_call {
+    CALL_MOUNT,
+    CALL_UMOUNT,
+    CALL_UNSHARE,
+    CALL_SETNS,
+    CALL_PTRACE,
+    CALL_BPF,
+    CALL_MODULE_LOAD,
+    CALL_RAW_SOCKET,
+    CALL_SETUID,
+    CALL_COUNT
+};
+
+struct boundary_record {
+    struct record_head head;
+    struct name from, path, filesystem;
+    __u64 call;
+    __u64 first, second; /* the call's telling arguments */
+};
+
+/* Addresses are IPv6, with IPv4 mapped into it. Ports are in host order. */
+struct endpoints {
+    __u32 local[4], remote[4];
+    __u16 local_port, remote_port;
+    __u32 protocol; /* an IP protocol number, or PROTOCOL_UNIX */
+};
+
+enum {
+    PROTOCOL_UNIX = 256
+};
+
+enum flow_flag {
+    FLOW_INBOUND = 1 << 0,
+    FLOW_ESTABLISHED = 1 << 1,
+    FLOW_STILLBORN = 1 << 2, /* it failed before any packet: there will be no close record */
+    FLOW_DNS = 1 << 3,
+    FLOW_ABSTRACT = 1 << 4, /* a Unix socket with no file */
+    PACKET_RECEIVED = 1 << 5,
+    PACKET_BEGINS_TURN = 1 << 6,
+};
+
+/* net.connect, .accept, .listen and .close; and packets, whose bytes follow. */
+struct flow_record {
+    struct record_head head;
+    __u64 flow;
+    struct endpoints ends;
+    __u32 flags;
+    __u32 offset;     /* of a packet's bytes in their stream */
+    struct name path; /* of a Unix socket */
+    __u64 sent, received, duration;
+};
+
+enum notice {
+    NOTICE_IO_URING,
+    NOTICE_NO_ROOM,
+    NOTICE_COUNT
+};
+
+/* Something was not seen, and cannot be counted. At most one a second, for each cause. */
+struct gap_record {
+    struct record_head head;
+    __u64 notice;
+};
+
+/* File events, the usual flood, are shed first. */
+static inline bool kind_is_bulk(__u32 kind)
+{
+    return kind >= EVENT_FILE_WRITE && kind <= EVENT_FILE_ATTR;
+}
