@@ -248,7 +248,7 @@ static void feed(struct dialogue *dialogue, const struct segment *segment,
         buffer_free(held);
         *held = kept;
     }
-    size_t limit = segment->received ? DIALOGUE_RECEIVED_LIMIT : DIALOGUE_SENT_LIMIT;
+    size_t limit = segment->received ? RECEIVED_TURN_LIMIT : SENT_TURN_LIMIT;
     bool copy_ends = !segment->received && dialogue_is_waiting(dialogue) &&
                      stream->next_offset - stream->turn_offset >= limit;
 

@@ -3,19 +3,15 @@
  * the kernel copies.
  *
  * A turn is what one side sends before the other next speaks. The kernel copies the first
- * DIALOGUE_SENT_LIMIT bytes of each sent turn that begins like TLS, an HTTP method or a DNS query,
- * or whose first segment is too short to tell, and the first DIALOGUE_RECEIVED_LIMIT bytes of the
+ * SENT_TURN_LIMIT bytes of each sent turn that begins like TLS, an HTTP method or a DNS query,
+ * or whose first segment is too short to tell, and the first RECEIVED_TURN_LIMIT bytes of the
  * turn that answers HTTP. It copies a DNS connection whole, and stops for good after a TLS hello.
  * Pieces come in stream order without repeats, but any may be missing.
  */
 #pragma once
 
 #include "collector/event/event.h"
-
-enum {
-    DIALOGUE_SENT_LIMIT = 20480,
-    DIALOGUE_RECEIVED_LIMIT = 512
-};
+#include "schemas/records.h"
 
 struct segment {
     struct text bytes;

@@ -264,7 +264,7 @@ static void connect_names_the_real_destination(void)
 
 static void fill_turn(struct text start)
 {
-    static char turn[DIALOGUE_SENT_LIMIT];
+    static char turn[SENT_TURN_LIMIT];
 
     memset(turn, 'x', sizeof(turn));
     memcpy(turn, start.data, start.length);

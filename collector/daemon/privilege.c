@@ -1,0 +1,50 @@
+#include "collector/daemon/privilege.h"
+
+#include <stdint.h>
+#include <sys/capability.h>
+#include <sys/prctl.h>
+
+#define BIT(capability) (UINT64_C(1) << (capability))
+
+#define EXPORTER_NEEDS \
+    (BIT(CAP_CHOWN) | BIT(CAP_DAC_OVERRIDE) | BIT(CAP_FOWNER) | BIT(CAP_SETUID) | BIT(CAP_SETGID))
+
+static const uint64_t daemon_needs =
+    BIT(CAP_BPF) | BIT(CAP_NET_ADMIN) |              /* to attach cgroup hooks, and isolate */
+    BIT(CAP_DAC_READ_SEARCH) | BIT(CAP_SYS_PTRACE) | /* to read sandboxes' programs and packages */
+    BIT(CAP_KILL) | BIT(CAP_FSETID) |                /* to kill; to give the folder its group */
+    BIT(CAP_SETPCAP) | EXPORTER_NEEDS;
+
+static void limit_bounding_set(uint64_t kept)
+{
+    for (int capability = 0; capability < 64; capability++) {
+        if (!(kept & BIT(capability)))
+            prctl(PR_CAPBSET_DROP, capability, 0, 0, 0);
+    }
+}
+
+int privilege_drop_for_daemon(struct error *error)
+{
+    cap_t held = cap_get_proc();
+
+    limit_bounding_set(daemon_needs);
+    for (cap_value_t capability = 0; held && capability < (cap_value_t)cap_max_bits();
+         capability++) {
+        if (!(daemon_needs & BIT(capability))) {
+            cap_set_flag(held, CAP_PERMITTED, 1, &capability, CAP_CLEAR);
+            cap_set_flag(held, CAP_EFFECTIVE, 1, &capability, CAP_CLEAR);
+        }
+    }
+    int result = !held || cap_clear_flag(held, CAP_INHERITABLE) < 0 || cap_set_proc(held) < 0 ||
+                         prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0
+                     ? error_from_errno(error, "cannot drop capabilities")
+                     : 0;
+
+    cap_free(held);
+    return result;
+}
+
+void privilege_drop_for_exporter(void)
+{
+    limit_bounding_set(EXPORTER_NEEDS);
+}

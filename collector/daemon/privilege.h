@@ -1,0 +1,10 @@
+/* Giving up the capabilities that are not needed. */
+#pragma once
+
+#include "collector/base/error.h"
+
+/* Capabilities belong to a thread, so call it before any other is started. */
+int privilege_drop_for_daemon(struct error *error);
+
+/* Between fork and exec: leaves what the exporter needs to open its files and change its user. */
+void privilege_drop_for_exporter(void);

@@ -1,0 +1,19 @@
+/* Proves that the hooks fire, by acting in a cgroup of its own and looking in the ring. */
+#pragma once
+
+#include "collector/capture/capture.h"
+#include "collector/daemon/canary.h"
+#include "collector/daemon/instance.h"
+
+/* A bit for each canary. One that is in neither could not be tried here. */
+struct self_test {
+    uint64_t passed, failed;
+};
+
+extern const char *const canary_names[CANARY_COUNT];
+
+/* It forks, so call it before any thread is started. It takes nothing out of the ring. */
+struct self_test self_test_run(const struct instance *instance, struct capture *capture);
+
+/* The names of those canaries, separated by commas. */
+void self_test_name(uint64_t canaries, char *names, size_t size);
