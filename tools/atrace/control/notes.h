@@ -1,0 +1,14 @@
+/* Sends a note: from inside a sandbox as that sandbox's claim, and from outside as root's word. */
+#pragma once
+
+#include "tools/atrace/control/client.h"
+
+/* Adds one of agent.note's texts. One that is too long is cut, and will say so. */
+void note_add_field(struct exchange *note, const char *name, struct text value);
+
+/* As a claim, to the daemon that records this process. -ESRCH if there is none. */
+int note_send_as_claim(struct exchange *note, const struct invocation *invocation, bool search_all,
+                       struct error *error);
+
+/* Whichever way this process may. `session` is NULL for its own. Returns an exit status. */
+int note_send(struct exchange *note, const struct invocation *invocation, const char *session);
