@@ -5,9 +5,9 @@
 #include <unistd.h>
 
 #include "collector/base/files.h"
-#include "collector/base/suggest.h"
 #include "collector/journal/reader.h"
 #include "exporters/formats/formatter.h"
+#include "tools/atrace/render/filter.h"
 #include "tools/atrace/render/range.h"
 
 enum {
@@ -36,39 +36,6 @@ static int parse_format(const struct invocation *invocation, enum export_format 
             return 0;
     }
     return command_misused(invocation, "--format: '%s' is not one of json, ocsf, ecs", name);
-}
-
-static int report_unknown_type(const struct invocation *invocation, struct text word)
-{
-    char typed[64];
-    struct suggestion nearest = {.typed = typed};
-
-    text_copy(typed, sizeof(typed), word);
-    for (int type = 1; type < EVENT_TYPE_LIMIT; type++)
-        suggestion_offer(&nearest, event_schemas[type].name.data);
-    if (nearest.best)
-        return command_misused(invocation, "--type: no type '%s'; did you mean '%s'?", typed,
-                               nearest.best);
-    return command_misused(invocation,
-                           "--type: '%s' is no type like file.write, or family like net", typed);
-}
-
-static int parse_types(const struct invocation *invocation, bool types[EVENT_TYPE_LIMIT])
-{
-    int position = 0;
-
-    memset(types, !invocation_flag(invocation, "type"), EVENT_TYPE_LIMIT);
-    for (const char *list; (list = invocation_next(invocation, "type", &position));) {
-        struct text rest = text_of(list);
-
-        do {
-            struct text word = text_split(&rest, ',');
-
-            if (!schema_select_events(word, types))
-                return report_unknown_type(invocation, word);
-        } while (rest.length);
-    }
-    return 0;
 }
 
 static void report_damage(void *context, const struct journal_damage *damage)
@@ -127,7 +94,7 @@ static int run(const struct invocation *invocation)
     int status;
 
     if ((status = parse_format(invocation, &format)) ||
-        (status = parse_types(invocation, listing.types)) ||
+        (status = filter_parse_types(invocation, listing.types)) ||
         (status = invocation_session(invocation, listing.path)))
         return status;
     if (journal_reader_open(listing.path, &listing.reader, &error) < 0)

@@ -9,17 +9,18 @@ enum {
 };
 
 /* `exec` is short for process.exec, and `connect` for net.connect. */
-static bool select_types(struct filter *filter, struct text word)
+static bool select_types(struct text word, bool types[EVENT_TYPE_LIMIT])
 {
-    bool found = schema_select_events(word, filter->types);
-
-    for (int type = 1; !found && type < EVENT_TYPE_LIMIT; type++) {
+    if (schema_select_events(word, types))
+        return true;
+    for (int type = 1; word.length && type < EVENT_TYPE_LIMIT; type++) {
         struct text name = event_schemas[type].name;
 
         text_split(&name, '.');
-        found = filter->types[type] = word.length && text_equal(name, word);
+        if (text_equal(name, word))
+            return types[type] = true;
     }
-    return found;
+    return false;
 }
 
 static int no_such_type(const struct invocation *invocation, struct text word)
@@ -31,29 +32,26 @@ static int no_such_type(const struct invocation *invocation, struct text word)
     for (int type = 1; type < EVENT_TYPE_LIMIT; type++)
         suggestion_offer(&nearest, event_schemas[type].name.data);
     if (nearest.best)
-        return command_misused(invocation, "no event type '%s'; did you mean '%s'?", typed,
+        return command_misused(invocation, "--type: no type '%s'; did you mean '%s'?", typed,
                                nearest.best);
-    return command_misused(invocation, "no event type '%s'; try process, file, net, dns or gap",
-                           typed);
+    return command_misused(invocation,
+                           "--type: '%s' is no type like file.write, or family like net", typed);
 }
 
-static int parse_types(struct filter *filter, const struct invocation *invocation)
+int filter_parse_types(const struct invocation *invocation, bool types[EVENT_TYPE_LIMIT])
 {
     int position = 0;
 
-    for (const char *value; (value = invocation_next(invocation, "type", &position));) {
-        struct text rest = text_of(value);
+    memset(types, !invocation_flag(invocation, "type"), EVENT_TYPE_LIMIT);
+    for (const char *list; (list = invocation_next(invocation, "type", &position));) {
+        struct text rest = text_of(list);
 
         do {
             struct text word = text_split(&rest, ',');
-            struct filter alone = {0};
 
-            if (!select_types(&alone, word))
+            if (!select_types(word, types))
                 return no_such_type(invocation, word);
-            for (int type = 0; type < EVENT_TYPE_LIMIT; type++)
-                filter->types[type] |= alone.types[type];
         } while (rest.length);
-        filter->has_types = true;
     }
     return 0;
 }
@@ -67,7 +65,8 @@ int filter_parse(struct filter *filter, const struct invocation *invocation)
         .text = invocation_flag(invocation, "grep"),
         .last_seq = UINT64_MAX,
     };
-    if (parse_types(filter, invocation) || view_parse_count(invocation, "context", &context) ||
+    if (filter_parse_types(invocation, filter->types) ||
+        view_parse_count(invocation, "context", &context) ||
         view_parse_count(invocation, "around", &filter->around))
         return EXIT_USAGE;
     if (invocation_flag(invocation, "around") && !filter->around)
@@ -80,7 +79,8 @@ int filter_parse(struct filter *filter, const struct invocation *invocation)
     }
     if (filter->process && !units_parse_count(filter->process, UINT32_MAX, &filter->pid))
         filter->pid = 0;
-    filter->selects = filter->has_types || filter->process || filter->text || filter->around;
+    filter->selects =
+        invocation_flag(invocation, "type") || filter->process || filter->text || filter->around;
     return 0;
 }
 
@@ -149,7 +149,7 @@ bool filter_passes(struct filter *filter, const struct event *event, const struc
 {
     /* The processes come first, as they must see the events that the others turn down. */
     return (!filter->process || is_chosen(filter, event, actor)) &&
-           event->seq >= filter->first_seq && (!filter->has_types || filter->types[event->type]) &&
+           event->seq >= filter->first_seq && filter->types[event->type] &&
            (!filter->text || has_text(filter, event));
 }
 

@@ -6,7 +6,7 @@
 
 struct filter {
     bool selects; /* some filter was given */
-    bool has_types, types[EVENT_TYPE_LIMIT];
+    bool types[EVENT_TYPE_LIMIT];
     const char *process, *text; /* or NULL */
     uint64_t pid;               /* if `process` is a number */
     uint64_t around, first_seq, last_seq;
@@ -16,6 +16,9 @@ struct filter {
 
 /* Returns 0, or prints what is wrong and returns EXIT_USAGE. Free the filter either way. */
 int filter_parse(struct filter *filter, const struct invocation *invocation);
+
+/* Just --type, in the same way. Without it, every type is marked. */
+int filter_parse_types(const struct invocation *invocation, bool types[EVENT_TYPE_LIMIT]);
 
 /* Give it every event, in order, with what processes_apply returned. */
 bool filter_passes(struct filter *filter, const struct event *event, const struct actor *actor);
