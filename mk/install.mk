@@ -37,7 +37,7 @@ $(call $(1),tools/man/atraced.8,$(DATADIR)/man/man8/atraced.8,template)
 $(call $(1),tools/man/atrace-exporter.8,$(DATADIR)/man/man8/atrace-exporter.8,data)
 $(call $(1),$(BUILD)/described/completion/atrace.bash,$(DATADIR)/bash-completion/completions/atrace,data)
 $(call $(1),$(BUILD)/described/completion/atrace.zsh,$(ZSHDIR)/_atrace,data)
-$(foreach file,README.md schemas/event.schema.json $(shell find docs -type f),
+$(foreach file,$(wildcard *.md) schemas/event.schema.json $(shell find docs -type f),
 $(call $(1),$(file),$(DOCDIR)/$(file),data))
 endef
 
