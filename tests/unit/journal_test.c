@@ -328,7 +328,7 @@ static void the_key_lasts_and_only_its_public_half_is_open(void **state)
     uint8_t first[32], again[32], other[32];
     char path[PATH_MAX];
     struct node_key *reopened;
-    struct stat status;
+    struct stat status = {0};
 
     assert_int_equal(node_key_open(fixture->dir, &reopened, NULL), 0);
     node_key_derive(fixture->key, "redact", first);
