@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "collector/journal/overview.h"
+#include "collector/journal/synopsis.h"
 
 struct eviction_limits {
     int64_t age;
@@ -22,5 +22,5 @@ enum eviction {
 
 /* Fills in a verdict for each session. Held sessions count toward the total; running ones do not.
  */
-void eviction_plan(const struct overview *sessions, size_t count, struct eviction_limits limits,
+void eviction_plan(const struct synopsis *sessions, size_t count, struct eviction_limits limits,
                    int64_t now, enum eviction *verdicts);

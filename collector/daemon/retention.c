@@ -13,6 +13,11 @@
 #include "collector/journal/shipped.h"
 #include "collector/journal/store.h"
 
+/* It bounds what is removed with its record still pending, when the disk is full. */
+enum {
+    RECORDS_PER_FLUSH = 128
+};
+
 struct retention {
     struct housekeeper keeper;
     struct retention_recorder recorder;
@@ -133,7 +138,8 @@ void retention_service(struct retention *retention)
         return;
     struct shipped *shipped = shipped_load(keeper->dir, retention->config);
 
-    for (size_t i = 0; i < survey->count; i++) {
+    keeper->record_result = 0;
+    for (size_t i = 0; i < survey->count && keeper->record_result == 0; i++) {
         const struct removal *removal = &survey->removals[i];
 
         /* It may have been held or purged since it was chosen. */
@@ -142,9 +148,12 @@ void retention_service(struct retention *retention)
             continue;
         record(retention, "expired", removal, shipped);
         survey->removals[recorded++] = *removal;
+        if (recorded % RECORDS_PER_FLUSH == 0)
+            keeper->record_result = flush_records(retention);
     }
     shipped_free(shipped);
-    keeper->record_result = flush_records(retention);
+    if (keeper->record_result == 0)
+        keeper->record_result = flush_records(retention);
     worker_lock(&keeper->worker);
     (void)eventfd_read(keeper->proposals, &count);
     keeper->survey_wanted |= recorded < survey->count;
@@ -171,7 +180,11 @@ int retention_hold(struct retention *retention, const char *session, struct erro
 
     if (is_being_removed(&retention->keeper, session))
         return error_set(error, ENOENT, "session %s has just expired", session);
-    if (!find_file(retention, session, false, path) && !find_file(retention, session, true, path))
+    if (find_file(retention, session, true, path))
+        return error_set(error, EPERM,
+                         "the node's own sessions stay as long as any session of their time; "
+                         "hold one of those");
+    if (!find_file(retention, session, false, path))
         return error_set(error, ENOENT, "no session %s in %s", session, retention->keeper.dir);
     int result = holds_set(retention->keeper.dir, session);
 

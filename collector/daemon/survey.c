@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "collector/base/clock.h"
-#include "collector/journal/holds.h"
 #include "collector/journal/listing.h"
 #include "collector/journal/store.h"
 
@@ -17,7 +16,7 @@ struct surveyor {
     int64_t earliest_start; /* of the sandboxes' sessions that are there now */
 };
 
-static void condemn(struct surveyor *surveyor, const struct overview *session, bool of_node,
+static void condemn(struct surveyor *surveyor, const struct synopsis *session, bool of_node,
                     const char *why)
 {
     struct survey *survey = surveyor->survey;
@@ -35,7 +34,7 @@ static void condemn(struct surveyor *surveyor, const struct overview *session, b
     survey->removals[survey->count++] = removal;
 }
 
-static void expect_expiry(struct surveyor *surveyor, const struct overview *session)
+static void expect_expiry(struct surveyor *surveyor, const struct synopsis *session)
 {
     int64_t expiry;
 
@@ -48,18 +47,17 @@ static void expect_expiry(struct surveyor *surveyor, const struct overview *sess
 static int survey_node_session(void *context, const char *session, const char *path)
 {
     struct surveyor *surveyor = context;
-    struct overview overview;
+    struct synopsis synopsis;
     struct arena texts = {0};
 
     if (strcmp(session, surveyor->current) != 0 &&
-        overview_read_file(path, &texts, &overview) == 0) {
-        surveyor->survey->node_bytes += overview.bytes;
-        memcpy(overview.id, session, sizeof(overview.id));
-        if (overview.latest > surveyor->now - surveyor->age)
-            expect_expiry(surveyor, &overview);
-        else if (overview.latest + NODE_MARGIN < surveyor->earliest_start &&
-                 !holds_has(surveyor->dir, session))
-            condemn(surveyor, &overview, true, "older than retention.age");
+        synopsis_read_file(path, &texts, &synopsis) == 0) {
+        surveyor->survey->node_bytes += synopsis.bytes;
+        memcpy(synopsis.id, session, sizeof(synopsis.id));
+        if (synopsis.latest > surveyor->now - surveyor->age)
+            expect_expiry(surveyor, &synopsis);
+        else if (synopsis.latest + NODE_MARGIN < surveyor->earliest_start)
+            condemn(surveyor, &synopsis, true, "older than retention.age");
     }
     arena_free(&texts);
     return 0;
@@ -72,15 +70,15 @@ static void survey_sandboxes(struct surveyor *surveyor, const struct listing *li
 
     eviction_plan(listing->sessions, listing->count, limits, surveyor->now, verdicts);
     for (size_t i = 0; i < listing->count; i++) {
-        const struct overview *session = &listing->sessions[i];
+        const struct synopsis *session = &listing->sessions[i];
 
-        if (overview_has_ended(session))
+        if (synopsis_has_ended(session))
             surveyor->survey->sandbox_bytes += session->bytes;
         if (verdicts[i])
             condemn(surveyor, session, false,
                     verdicts[i] == EVICTION_AGE ? "older than retention.age"
                                                 : "over retention.total");
-        else if (overview_has_ended(session) && !session->held)
+        else if (synopsis_has_ended(session) && !session->held)
             expect_expiry(surveyor, session);
     }
     free(verdicts);

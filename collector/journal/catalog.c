@@ -242,57 +242,57 @@ static int64_t take_number(struct row *row)
     return sqlite3_column_int64(row->statement, row->index++);
 }
 
-static void bind_overview(struct row *row, const struct overview *overview, struct text labels)
+static void bind_synopsis(struct row *row, const struct synopsis *synopsis, struct text labels)
 {
-    bind_id(row, overview->id);
-    bind_bytes(row, overview->name);
-    bind_bytes(row, overview->node);
-    bind_bytes(row, overview->runtime);
-    bind_bytes(row, overview->image);
-    bind_bytes(row, overview->sandbox);
-    bind_bytes(row, overview->reason);
+    bind_id(row, synopsis->id);
+    bind_bytes(row, synopsis->name);
+    bind_bytes(row, synopsis->node);
+    bind_bytes(row, synopsis->runtime);
+    bind_bytes(row, synopsis->image);
+    bind_bytes(row, synopsis->sandbox);
+    bind_bytes(row, synopsis->reason);
     bind_bytes(row, labels);
-    bind_number(row, (uint64_t)overview->started);
-    bind_number(row, (uint64_t)overview->latest);
-    bind_number(row, overview->events);
-    bind_number(row, overview->bytes);
-    bind_number(row, overview->totals.gaps);
-    bind_number(row, overview->totals.lost);
-    bind_number(row, overview->totals.findings);
-    bind_number(row, overview->totals.level);
-    bind_number(row, overview->host_only);
-    bind_number(row, overview->adopted);
+    bind_number(row, (uint64_t)synopsis->started);
+    bind_number(row, (uint64_t)synopsis->latest);
+    bind_number(row, synopsis->events);
+    bind_number(row, synopsis->bytes);
+    bind_number(row, synopsis->totals.gaps);
+    bind_number(row, synopsis->totals.lost);
+    bind_number(row, synopsis->totals.findings);
+    bind_number(row, synopsis->totals.level);
+    bind_number(row, synopsis->host_only);
+    bind_number(row, synopsis->adopted);
 }
 
 /* False if the row makes no sense. */
-static bool take_overview(struct row *row, struct arena *arena, struct overview *overview)
+static bool take_synopsis(struct row *row, struct arena *arena, struct synopsis *synopsis)
 {
-    *overview = (struct overview){.totals.closed = true};
-    text_copy(overview->id, sizeof(overview->id), take_bytes(row));
-    overview->name = arena_copy(arena, take_bytes(row));
-    overview->node = arena_copy(arena, take_bytes(row));
-    overview->runtime = arena_copy(arena, take_bytes(row));
-    overview->image = arena_copy(arena, take_bytes(row));
-    overview->sandbox = arena_copy(arena, take_bytes(row));
-    overview->reason = arena_copy(arena, take_bytes(row));
+    *synopsis = (struct synopsis){.totals.closed = true};
+    text_copy(synopsis->id, sizeof(synopsis->id), take_bytes(row));
+    synopsis->name = arena_copy(arena, take_bytes(row));
+    synopsis->node = arena_copy(arena, take_bytes(row));
+    synopsis->runtime = arena_copy(arena, take_bytes(row));
+    synopsis->image = arena_copy(arena, take_bytes(row));
+    synopsis->sandbox = arena_copy(arena, take_bytes(row));
+    synopsis->reason = arena_copy(arena, take_bytes(row));
     struct text labels = arena_copy(arena, take_bytes(row));
 
-    overview->started = take_number(row);
-    overview->latest = take_number(row);
-    overview->events = (uint64_t)take_number(row);
-    overview->bytes = (uint64_t)take_number(row);
-    overview->totals.gaps = (uint64_t)take_number(row);
-    overview->totals.lost = (uint64_t)take_number(row);
-    overview->totals.findings = (uint64_t)take_number(row);
-    overview->totals.level = (uint32_t)take_number(row);
-    overview->host_only = take_number(row);
-    overview->adopted = take_number(row);
-    return overview->totals.level < JOURNAL_LEVEL_COUNT &&
-           value_unpack(&labels, arena, &overview->labels) &&
-           (overview->labels.kind == VALUE_MAP || overview->labels.kind == VALUE_NULL);
+    synopsis->started = take_number(row);
+    synopsis->latest = take_number(row);
+    synopsis->events = (uint64_t)take_number(row);
+    synopsis->bytes = (uint64_t)take_number(row);
+    synopsis->totals.gaps = (uint64_t)take_number(row);
+    synopsis->totals.lost = (uint64_t)take_number(row);
+    synopsis->totals.findings = (uint64_t)take_number(row);
+    synopsis->totals.level = (uint32_t)take_number(row);
+    synopsis->host_only = take_number(row);
+    synopsis->adopted = take_number(row);
+    return synopsis->totals.level < JOURNAL_LEVEL_COUNT &&
+           value_unpack(&labels, arena, &synopsis->labels) &&
+           (synopsis->labels.kind == VALUE_MAP || synopsis->labels.kind == VALUE_NULL);
 }
 
-int catalog_insert(struct catalog *catalog, const struct overview *overview,
+int catalog_insert(struct catalog *catalog, const struct synopsis *synopsis,
                    const struct text filters[FILTER_GROUP_COUNT])
 {
     struct buffer labels = {0};
@@ -301,8 +301,8 @@ int catalog_insert(struct catalog *catalog, const struct overview *overview,
 
     if (result < 0)
         return result;
-    value_pack(&labels, &overview->labels);
-    bind_overview(&row, overview, buffer_text(&labels));
+    value_pack(&labels, &synopsis->labels);
+    bind_synopsis(&row, synopsis, buffer_text(&labels));
     result = run(row.statement);
     buffer_free(&labels);
     if (result < 0 || sqlite3_changes(catalog->database) == 0)
@@ -315,7 +315,7 @@ int catalog_insert(struct catalog *catalog, const struct overview *overview,
         if (result < 0)
             break;
         bind_number(&row, (uint64_t)number);
-        bind_id(&row, overview->id);
+        bind_id(&row, synopsis->id);
         bind_bytes(&row, filters[group]);
         result = run(row.statement);
     }
@@ -339,17 +339,17 @@ int catalog_commit(struct catalog *catalog)
 }
 
 int catalog_for_each(struct catalog *catalog, struct arena *arena,
-                     void (*visit)(void *context, const struct overview *overview), void *context)
+                     void (*visit)(void *context, const struct synopsis *synopsis), void *context)
 {
     sqlite3_stmt *statement;
-    struct overview overview;
+    struct synopsis synopsis;
     int result = prepare(catalog, SELECT_SESSIONS, &statement);
 
     if (result < 0)
         return result;
     while (sqlite3_step(statement) == SQLITE_ROW) {
-        if (take_overview(&(struct row){statement, 1}, arena, &overview))
-            visit(context, &overview);
+        if (take_synopsis(&(struct row){statement, 1}, arena, &synopsis))
+            visit(context, &synopsis);
     }
     return errno_of(sqlite3_reset(statement));
 }

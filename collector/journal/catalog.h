@@ -1,5 +1,5 @@
 /*
- * DIR/catalog.db: the overview and the indicator filters of each closed session. A closed file
+ * DIR/catalog.db: the synopsis and the indicator filters of each closed session. A closed file
  * never changes, so a row can be absent or left over, but not out of date. Functions return 0 or a
  * negative errno; -EBADMSG means that the catalog is corrupt, or of another release.
  */
@@ -8,7 +8,7 @@
 #include <limits.h>
 
 #include "collector/journal/indicators.h"
-#include "collector/journal/overview.h"
+#include "collector/journal/synopsis.h"
 
 struct catalog;
 
@@ -27,14 +27,14 @@ void catalog_discard(const char *dir);
 int catalog_check(struct catalog *catalog);
 
 /* Changes gather in one transaction until catalog_commit. */
-int catalog_insert(struct catalog *catalog, const struct overview *overview,
+int catalog_insert(struct catalog *catalog, const struct synopsis *synopsis,
                    const struct text filters[FILTER_GROUP_COUNT]);
 int catalog_remove(struct catalog *catalog, const char *session);
 int catalog_commit(struct catalog *catalog);
 
-/* The overviews' texts live in `arena`. */
+/* The synopses' texts live in `arena`. */
 int catalog_for_each(struct catalog *catalog, struct arena *arena,
-                     void (*visit)(void *context, const struct overview *overview), void *context);
+                     void (*visit)(void *context, const struct synopsis *synopsis), void *context);
 
 /* What the visitor gets is valid only during the visit. */
 int catalog_for_each_filter(struct catalog *catalog, enum filter_group group,

@@ -56,22 +56,22 @@ static bool fill_filters(struct indexing *indexing, struct journal_reader *reade
 static int add_session(struct indexing *indexing, const char *session,
                        struct journal_reader *reader)
 {
-    struct overview overview;
+    struct synopsis synopsis;
     struct indicator_filters filters;
     struct text folded[FILTER_GROUP_COUNT];
     int result = 0;
 
     arena_reset(&indexing->texts);
-    if (overview_read(reader, &indexing->texts, &overview) < 0 || !overview.totals.closed ||
-        strcmp(overview.id, session) != 0)
+    if (synopsis_read(reader, &indexing->texts, &synopsis) < 0 || !synopsis.totals.closed ||
+        strcmp(synopsis.id, session) != 0)
         return 0;
-    indicator_filters_init(&filters, overview.bytes);
+    indicator_filters_init(&filters, synopsis.bytes);
     if (fill_filters(indexing, reader, &filters)) {
         for (size_t i = 0; i < FILTER_GROUP_COUNT; i++) {
             folded[i] = bloom_fold(&filters.groups[i]);
-            indexing->uncommitted += folded[i].length + sizeof(overview);
+            indexing->uncommitted += folded[i].length + sizeof(synopsis);
         }
-        result = catalog_insert(indexing->catalog, &overview, folded);
+        result = catalog_insert(indexing->catalog, &synopsis, folded);
     }
     indicator_filters_free(&filters);
     return result;

@@ -25,9 +25,10 @@ static struct ledger_entry *take_event(struct ledger *ledger, const struct event
         table_put(&ledger->entries, text_of(entry->id), entry);
     }
     entry->removed |= text_is(action, "expired") || text_is(action, "purged");
-    entry->opened |= text_is(action, "opened");
-    /* The node's sessions are read in no order, and `cut` comes from the later one. */
-    if (entry->cut || !(cuts || closes || text_is(action, "opened")))
+    /* The node's sessions are read in no order: a later word must not give way to an earlier. */
+    bool opens = text_is(action, "opened") && !entry->closed && !entry->at_risk;
+
+    if (entry->cut || !(cuts || closes || opens))
         return NULL;
     if (cuts || closes) {
         entry->cut = cuts;

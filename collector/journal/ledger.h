@@ -6,7 +6,7 @@
 
 struct ledger_entry {
     char id[SESSION_ID_SIZE];
-    bool opened, closed, cut, removed;
+    bool closed, cut, removed;
     uint64_t last_seq; /* with `hash`, from when it was closed or cut */
     char hash[JOURNAL_HASH_HEX_SIZE];
     int64_t time; /* of the last word on it */

@@ -31,25 +31,25 @@ static void note_hold(void *context, const char *session)
     table_put(&lister->holds, arena_copy(&lister->listing->storage, text_of(session)), lister);
 }
 
-static void add(struct lister *lister, const struct overview *overview)
+static void add(struct lister *lister, const struct synopsis *synopsis)
 {
     struct listing *listing = lister->listing;
 
     listing->sessions =
-        memory_grow(listing->sessions, &listing->capacity, listing->count, sizeof(*overview));
-    struct overview *added = &listing->sessions[listing->count++];
+        memory_grow(listing->sessions, &listing->capacity, listing->count, sizeof(*synopsis));
+    struct synopsis *added = &listing->sessions[listing->count++];
 
-    *added = *overview;
+    *added = *synopsis;
     added->cut = lister->of_collector && added->of_other_boot;
     added->held = table_get(&lister->holds, text_of(added->id)) != NULL;
 }
 
-static void take_row(void *context, const struct overview *overview)
+static void take_row(void *context, const struct synopsis *synopsis)
 {
     struct lister *lister = context;
 
-    if (roster_tick(&lister->files, text_of(overview->id)))
-        add(lister, overview);
+    if (roster_tick(&lister->files, text_of(synopsis->id)))
+        add(lister, synopsis);
 }
 
 static void take_filter(void *context, struct text session, struct text filter)
@@ -99,7 +99,7 @@ static int search_file(struct lister *lister, struct journal_reader *reader)
 
 static int take_file(struct lister *lister, const char *session, struct journal_reader *reader)
 {
-    struct overview overview;
+    struct synopsis synopsis;
 
     journal_reader_on_damage(reader, note_damage, lister);
     int result = lister->query ? search_file(lister, reader) : 1;
@@ -107,27 +107,27 @@ static int take_file(struct lister *lister, const char *session, struct journal_
     lister->listing->uncatalogued += lister->query && journal_reader_closed(reader);
     if (result <= 0)
         return result;
-    result = overview_read(reader, &lister->listing->storage, &overview);
+    result = synopsis_read(reader, &lister->listing->storage, &synopsis);
     if (result < 0)
         return result;
-    lister->listing->uncatalogued += !lister->query && overview.totals.closed;
-    memcpy(overview.id, session, sizeof(overview.id));
-    add(lister, &overview);
+    lister->listing->uncatalogued += !lister->query && synopsis.totals.closed;
+    memcpy(synopsis.id, session, sizeof(synopsis.id));
+    add(lister, &synopsis);
     return 0;
 }
 
 /* Wrecked evidence stays in sight, and `last` still means it. */
 static void add_unreadable(struct lister *lister, const char *session, const char *path)
 {
-    struct overview overview = {.unreadable = true};
+    struct synopsis synopsis = {.unreadable = true};
     struct stat status;
 
     if (stat(path, &status) < 0)
         return;
-    memcpy(overview.id, session, sizeof(overview.id));
-    overview.bytes = (uint64_t)status.st_size;
-    overview.started = overview.latest = status.st_mtim.tv_sec * SECOND + status.st_mtim.tv_nsec;
-    add(lister, &overview);
+    memcpy(synopsis.id, session, sizeof(synopsis.id));
+    synopsis.bytes = (uint64_t)status.st_size;
+    synopsis.started = synopsis.latest = status.st_mtim.tv_sec * SECOND + status.st_mtim.tv_nsec;
+    add(lister, &synopsis);
 }
 
 static int read_file(struct lister *lister, const char *session)
@@ -155,7 +155,7 @@ static int read_file(struct lister *lister, const char *session)
 
 static int by_start(const void *left, const void *right)
 {
-    const struct overview *a = left, *b = right;
+    const struct synopsis *a = left, *b = right;
 
     return a->started == b->started ? strcmp(a->id, b->id) : a->started < b->started ? -1 : 1;
 }

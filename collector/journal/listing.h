@@ -1,12 +1,12 @@
 /* The sandboxes' sessions in a state folder. The files decide; the catalog only saves reading. */
 #pragma once
 
-#include "collector/journal/overview.h"
+#include "collector/journal/synopsis.h"
 
 struct indicator_query;
 
 struct listing {
-    struct overview *sessions; /* the oldest first */
+    struct synopsis *sessions; /* the oldest first */
     size_t count, capacity;
     size_t uncatalogued; /* closed sessions whose files had to be read */
     size_t damaged;      /* files that could not be read, or not all through */

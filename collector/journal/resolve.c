@@ -1,8 +1,10 @@
 /* From what a person calls a session to its file. */
 #include <ctype.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <unistd.h>
 
+#include "collector/base/files.h"
 #include "collector/journal/listing.h"
 #include "collector/journal/store.h"
 
@@ -12,7 +14,7 @@ struct newest_node {
     bool of_this_boot, found;
 };
 
-/* This boot's session wins whatever the clock said, as the clock may have been stepped. */
+/* Where no collector names its session: one of this boot wins, as clocks can be stepped. */
 static int consider_node(void *context, const char *session, const char *path)
 {
     struct newest_node *newest = context;
@@ -34,9 +36,24 @@ static int consider_node(void *context, const char *session, const char *path)
     return 0;
 }
 
+static bool find_current_node(const char *dir, char path[PATH_MAX])
+{
+    struct buffer id = {0};
+    bool found = files_path(path, "%s/node/current", dir) == 0 &&
+                 files_read(AT_FDCWD, path, SESSION_ID_LENGTH, &id) == 0 &&
+                 store_session_path(path, dir, buffer_string(&id), true) == 0 &&
+                 access(path, F_OK) == 0;
+
+    buffer_free(&id);
+    return found;
+}
+
 static int resolve_node(const char *dir, char path[PATH_MAX], struct error *error)
 {
     struct newest_node newest = {.path = path};
+
+    if (find_current_node(dir, path))
+        return 0;
     int result = store_for_each(dir, true, consider_node, &newest);
 
     if (result < 0)

@@ -3,6 +3,7 @@
  *
  *   sessions/XX/ID.atrace   a sandbox's session; XX is how its id begins
  *   node/ID.atrace          the node's own sessions
+ *   node/current            the id of the one that is being written
  *   node.key, node.pub      the signing key
  *   holds/ID                an empty file for each session that must be kept
  *   catalog.db              a cache

@@ -10,7 +10,7 @@
 #include "collector/base/files.h"
 #include "collector/event/json.h"
 #include "collector/journal/indicators.h"
-#include "collector/journal/overview.h"
+#include "collector/journal/synopsis.h"
 #include "collector/journal/verify.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
@@ -19,7 +19,7 @@ static void read_through(const char *path)
 {
     struct journal_reader *reader;
     struct indicator_filters filters;
-    struct overview overview;
+    struct synopsis synopsis;
     struct arena arena = {0};
     struct buffer json = {0};
     struct event event;
@@ -32,8 +32,8 @@ static void read_through(const char *path)
         event_add_json(&json, journal_reader_header(reader)->session, &event);
         indicator_filters_add(&filters, &event);
     }
-    if (overview_read(reader, &arena, &overview) == 0)
-        assert(session_id_is_valid(text_of(overview.id)));
+    if (synopsis_read(reader, &arena, &synopsis) == 0)
+        assert(session_id_is_valid(text_of(synopsis.id)));
     indicator_filters_free(&filters);
     buffer_free(&json);
     arena_free(&arena);

@@ -21,20 +21,20 @@
 static const char *plan(const char *sessions, int64_t age, uint64_t total, uint64_t per_session)
 {
     static char fates[32];
-    struct overview overviews[sizeof(fates)];
+    struct synopsis synopses[sizeof(fates)];
     enum eviction verdicts[sizeof(fates)];
     size_t count = 0;
 
     for (struct text rest = text_of(sessions); rest.length; count++) {
         struct text word = text_split(&rest, ' ');
 
-        overviews[count] = (struct overview){.sandbox = text_head(word, 1),
-                                             .bytes = 100 * (uint64_t)(word.data[1] - '0'),
-                                             .latest = (int64_t)count,
-                                             .held = text_ends_with(word, "!"),
-                                             .totals.closed = !text_ends_with(word, "?")};
+        synopses[count] = (struct synopsis){.sandbox = text_head(word, 1),
+                                            .bytes = 100 * (uint64_t)(word.data[1] - '0'),
+                                            .latest = (int64_t)count,
+                                            .held = text_ends_with(word, "!"),
+                                            .totals.closed = !text_ends_with(word, "?")};
     }
-    eviction_plan(overviews, count, (struct eviction_limits){age, total, per_session},
+    eviction_plan(synopses, count, (struct eviction_limits){age, total, per_session},
                   (int64_t)count, verdicts);
     for (size_t i = 0; i < count; i++)
         fates[i] = "-AS"[verdicts[i]];

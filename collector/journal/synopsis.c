@@ -1,4 +1,4 @@
-#include "collector/journal/overview.h"
+#include "collector/journal/synopsis.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -51,7 +51,7 @@ static struct text identify(const struct sandbox *sandbox, struct arena *arena)
                         (int)sandbox->pod.length, sandbox->pod.data);
 }
 
-int overview_read(struct journal_reader *reader, struct arena *arena, struct overview *overview)
+int synopsis_read(struct journal_reader *reader, struct arena *arena, struct synopsis *synopsis)
 {
     const struct journal_header *header = journal_reader_header(reader);
     struct sandbox sandbox = {0};
@@ -63,7 +63,7 @@ int overview_read(struct journal_reader *reader, struct arena *arena, struct ove
         return found < 0 ? found : -ENODATA;
     describe(reader, last.describes || last.described >= offset ? offset : last.described,
              &sandbox);
-    *overview = (struct overview){
+    *synopsis = (struct synopsis){
         .name = arena_copy(arena, sandbox.name),
         .node = arena_copy(arena, text_of(header->node)),
         .runtime = arena_copy(arena, sandbox.runtime),
@@ -80,18 +80,18 @@ int overview_read(struct journal_reader *reader, struct arena *arena, struct ove
         .adopted = sandbox.adopted,
         .of_other_boot = !last.totals.closed && journal_is_of_other_boot(header),
     };
-    memcpy(overview->id, header->session, sizeof(overview->id));
+    memcpy(synopsis->id, header->session, sizeof(synopsis->id));
     sandbox_free(&sandbox);
     return 0;
 }
 
-int overview_read_file(const char *path, struct arena *arena, struct overview *overview)
+int synopsis_read_file(const char *path, struct arena *arena, struct synopsis *synopsis)
 {
     struct journal_reader *reader;
     int result = journal_reader_open(path, &reader, NULL);
 
     if (result == 0)
-        result = overview_read(reader, arena, overview);
+        result = synopsis_read(reader, arena, synopsis);
     journal_reader_free(reader);
     return result;
 }

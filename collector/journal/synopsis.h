@@ -4,7 +4,7 @@
 #include "collector/journal/reader.h"
 
 /* Its texts and labels live in the arena of whoever filled it. */
-struct overview {
+struct synopsis {
     char id[SESSION_ID_SIZE];
     struct text name, node, runtime, image;
     struct text sandbox; /* the same for each session of one sandbox: its pod, else its name */
@@ -22,16 +22,16 @@ struct overview {
     bool unreadable; /* no block is left: only its id, size and times are known */
 };
 
-static inline bool overview_has_ended(const struct overview *overview)
+static inline bool synopsis_has_ended(const struct synopsis *synopsis)
 {
-    return overview->totals.closed || overview->cut || overview->unreadable;
+    return synopsis->totals.closed || synopsis->cut || synopsis->unreadable;
 }
 
 /* -ENODATA if the file has no whole block yet, -EBADMSG if it has only damage. It seeks. */
-int overview_read(struct journal_reader *reader, struct arena *arena, struct overview *overview);
+int synopsis_read(struct journal_reader *reader, struct arena *arena, struct synopsis *synopsis);
 
-/* As overview_read, for a file that is not open. */
-int overview_read_file(const char *path, struct arena *arena, struct overview *overview);
+/* As synopsis_read, for a file that is not open. */
+int synopsis_read_file(const char *path, struct arena *arena, struct synopsis *synopsis);
 
 /* The last event's number and the hash of the last block's header, in hex, as node.session has. */
 struct session_head {
