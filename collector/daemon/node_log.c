@@ -7,8 +7,8 @@
 
 #include "collector/base/clock.h"
 #include "collector/base/files.h"
-#include "collector/journal/overview.h"
 #include "collector/journal/store.h"
+#include "collector/journal/synopsis.h"
 
 enum {
     ROTATION_SIZE = 4 << 20, /* every start reads the whole of it */

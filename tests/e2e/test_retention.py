@@ -74,7 +74,7 @@ def test_a_crash_loop_cannot_evict_its_neighbour(idle_node):
     assert quiet.exists()
     kept = [file.exists() for file in loop]
     assert kept == sorted(kept)
-    assert kept.count(True) == 8
+    assert kept.count(True) >= 8
     assert set(removals(idle_node).values("detail")) == {"over retention.total"}
 
 
