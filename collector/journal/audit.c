@@ -5,28 +5,28 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "collector/journal/ledger.h"
+#include "collector/journal/chronicle.h"
 #include "collector/journal/reader.h"
 #include "collector/journal/store.h"
 
 struct auditor {
     const struct audit *audit;
-    struct ledger
-        before;          /* read before the files, so that it expects nothing newer than they are */
-    struct ledger after; /* read after them, so that it knows of removals made meanwhile */
-    bool of_node;        /* which files are being walked */
+    struct chronicle
+        before; /* read before the files, so that it expects nothing newer than they are */
+    struct chronicle after; /* read after them, so that it knows of removals made meanwhile */
+    bool of_node;           /* which files are being walked */
     struct error *error;
     bool explained;
 };
 
-static int read_ledger(void *ledger, const char *session, const char *path)
+static int read_chronicle(void *chronicle, const char *session, const char *path)
 {
     (void)session;
-    ledger_read(ledger, path);
+    chronicle_read(chronicle, path);
     return 0;
 }
 
-static void check_record(const struct ledger_entry *entry, struct verification *verification)
+static void check_record(const struct chronicle_entry *entry, struct verification *verification)
 {
     bool shorter = verification->events < entry->last_seq;
 
@@ -80,7 +80,7 @@ static int check_file(void *context, const char *session, const char *path)
 {
     struct auditor *auditor = context;
     const struct audit *audit = auditor->audit;
-    struct ledger_entry *entry = table_get(&auditor->before.entries, text_of(session));
+    struct chronicle_entry *entry = table_get(&auditor->before.entries, text_of(session));
     struct verification verification;
     int result = verify_file(path, audit->key, &verification, auditor->error);
 
@@ -103,7 +103,7 @@ static int check_file(void *context, const char *session, const char *path)
 
 static bool was_removed(const struct auditor *auditor, const char *session)
 {
-    const struct ledger_entry *entry = table_get(&auditor->after.entries, text_of(session));
+    const struct chronicle_entry *entry = table_get(&auditor->after.entries, text_of(session));
 
     return entry && entry->removed;
 }
@@ -121,7 +121,7 @@ static void report_missing(const struct auditor *auditor, const char *session, e
 
 static void find_missing(const struct auditor *auditor)
 {
-    const struct ledger_entry *entry;
+    const struct chronicle_entry *entry;
 
     TABLE_FOR_EACH (entry, &auditor->before.entries) {
         if (entry->seen || was_removed(auditor, entry->id))
@@ -174,10 +174,10 @@ static int walk(struct auditor *auditor, const char *dir, bool of_node,
 int audit_run(const struct audit *audit, struct error *error)
 {
     struct auditor auditor = {.audit = audit, .error = error};
-    int result = walk(&auditor, audit->dir, true, read_ledger, &auditor.before)
+    int result = walk(&auditor, audit->dir, true, read_chronicle, &auditor.before)
                      ?: walk(&auditor, audit->dir, true, check_file, &auditor)
                      ?: walk(&auditor, audit->dir, false, check_file, &auditor)
-                     ?: walk(&auditor, audit->dir, true, read_ledger, &auditor.after);
+                     ?: walk(&auditor, audit->dir, true, read_chronicle, &auditor.after);
 
     auditor.of_node = false;
     if (result == 0)
@@ -185,7 +185,7 @@ int audit_run(const struct audit *audit, struct error *error)
     if (result == 0 && audit->copies)
         result = walk(&auditor, audit->copies, true, check_copy_has_file, &auditor)
                      ?: walk(&auditor, audit->copies, false, check_copy_has_file, &auditor);
-    ledger_free(&auditor.before);
-    ledger_free(&auditor.after);
+    chronicle_free(&auditor.before);
+    chronicle_free(&auditor.after);
     return result;
 }

@@ -10,7 +10,7 @@
 #include "collector/base/clock.h"
 #include "collector/daemon/eviction.h"
 #include "collector/daemon/retention.h"
-#include "collector/journal/ledger.h"
+#include "collector/journal/chronicle.h"
 #include "tests/unit/support/journaled.h"
 
 /*
@@ -95,17 +95,17 @@ static int flush(void *context)
 /* A crash at this instant must find the removal on the disk. */
 static void check_unlink(const char *path)
 {
-    struct ledger ledger = {0};
+    struct chronicle chronicle = {0};
 
     if (!text_ends_with(text_of(path), JOURNAL_SUFFIX))
         return;
-    ledger_read(&ledger, node.path);
-    const struct ledger_entry *entry =
-        table_get(&ledger.entries, text_head(text_basename(text_of(path)), SESSION_ID_LENGTH));
+    chronicle_read(&chronicle, node.path);
+    const struct chronicle_entry *entry =
+        table_get(&chronicle.entries, text_head(text_basename(text_of(path)), SESSION_ID_LENGTH));
 
     node.unsafe_unlinks += !entry || !entry->removed || faults.file_syncs == node.syncs_at_flush;
     node.unlinks++;
-    ledger_free(&ledger);
+    chronicle_free(&chronicle);
 }
 
 /* Leaves one closed session, whose id and path are the fixture's. */

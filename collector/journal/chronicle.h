@@ -4,7 +4,7 @@
 #include "collector/base/table.h"
 #include "collector/journal/format.h"
 
-struct ledger_entry {
+struct chronicle_entry {
     char id[SESSION_ID_SIZE];
     bool closed, cut, removed;
     uint64_t last_seq; /* with `hash`, from when it was closed or cut */
@@ -14,13 +14,13 @@ struct ledger_entry {
     bool seen;    /* for the caller */
 };
 
-/* All zeroes is an empty ledger. */
-struct ledger {
+/* All zeroes is an empty chronicle. */
+struct chronicle {
     struct table entries; /* by id */
     struct table boots;   /* those that the node has a session of */
     struct arena storage;
 };
 
 /* Takes in one of the node's sessions, as far as it can be read. Signatures are not checked. */
-void ledger_read(struct ledger *ledger, const char *path);
-void ledger_free(struct ledger *ledger);
+void chronicle_read(struct chronicle *chronicle, const char *path);
+void chronicle_free(struct chronicle *chronicle);

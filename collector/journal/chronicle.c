@@ -1,4 +1,4 @@
-#include "collector/journal/ledger.h"
+#include "collector/journal/chronicle.h"
 
 #include <stdlib.h>
 
@@ -9,20 +9,20 @@
 #define RISK_WINDOW (10 * SECOND)
 
 /* Returns the entry if the event changed what is expected of its file. */
-static struct ledger_entry *take_event(struct ledger *ledger, const struct event *event)
+static struct chronicle_entry *take_event(struct chronicle *chronicle, const struct event *event)
 {
     struct text id = event_text(event, FIELD_TARGET), action = event_text(event, FIELD_ACTION);
 
     if (event->type != EVENT_NODE_SESSION || !session_id_is_valid(id))
         return NULL;
-    struct ledger_entry *entry = table_get(&ledger->entries, id);
+    struct chronicle_entry *entry = table_get(&chronicle->entries, id);
     bool cuts = text_is(action, "cut"), closes = text_is(action, "closed");
 
     if (!entry) {
-        entry = arena_take(&ledger->storage, sizeof(*entry));
-        *entry = (struct ledger_entry){0};
+        entry = arena_take(&chronicle->storage, sizeof(*entry));
+        *entry = (struct chronicle_entry){0};
         text_copy(entry->id, sizeof(entry->id), id);
-        table_put(&ledger->entries, text_of(entry->id), entry);
+        table_put(&chronicle->entries, text_of(entry->id), entry);
     }
     entry->removed |= text_is(action, "expired") || text_is(action, "purged");
     /* The node's sessions are read in no order: a later word must not give way to an earlier. */
@@ -41,10 +41,10 @@ static struct ledger_entry *take_event(struct ledger *ledger, const struct event
     return cuts ? NULL : entry;
 }
 
-void ledger_read(struct ledger *ledger, const char *path)
+void chronicle_read(struct chronicle *chronicle, const char *path)
 {
     struct journal_reader *reader;
-    struct ledger_entry **recent = NULL; /* since the collector last stopped in good order */
+    struct chronicle_entry **recent = NULL; /* since the collector last stopped in good order */
     size_t count = 0, capacity = 0;
     struct event event;
     int64_t last_time = 0;
@@ -53,15 +53,16 @@ void ledger_read(struct ledger *ledger, const char *path)
         return;
     const struct journal_header *header = journal_reader_header(reader);
 
-    table_put(&ledger->boots, arena_copy(&ledger->storage, TABLE_KEY(header->boot)), ledger);
+    table_put(&chronicle->boots, arena_copy(&chronicle->storage, TABLE_KEY(header->boot)),
+              chronicle);
     while (journal_reader_next(reader, &event) > 0) {
-        struct ledger_entry *entry = take_event(ledger, &event);
+        struct chronicle_entry *entry = take_event(chronicle, &event);
 
         last_time = event.time;
         if (event.type == EVENT_NODE_STOP || event.type == EVENT_SESSION_END)
             count = 0;
         if (entry) {
-            recent = memory_grow(recent, &capacity, count, sizeof(struct ledger_entry *));
+            recent = memory_grow(recent, &capacity, count, sizeof(struct chronicle_entry *));
             recent[count++] = entry;
         }
     }
@@ -71,9 +72,9 @@ void ledger_read(struct ledger *ledger, const char *path)
     journal_reader_free(reader);
 }
 
-void ledger_free(struct ledger *ledger)
+void chronicle_free(struct chronicle *chronicle)
 {
-    table_free(&ledger->entries, NULL);
-    table_free(&ledger->boots, NULL);
-    arena_free(&ledger->storage);
+    table_free(&chronicle->entries, NULL);
+    table_free(&chronicle->boots, NULL);
+    arena_free(&chronicle->storage);
 }
