@@ -1,0 +1,2 @@
+greet: greet.c
+	$(CC) -O2 -o $@ $<
