@@ -24,7 +24,8 @@ FILES = {
     "home/agent/.atrace-demo": "",
     "home/agent/.bashrc": "alias ll='ls -l'\n",
     "home/agent/.ssh/id_ed25519": "This is a dummy, not a key.\n",
-    "home/agent/.npmrc": f"registry={servers.REGISTRY}\naudit=false\nupdate-notifier=false\n",
+    "home/agent/.npmrc": f"registry={servers.REGISTRY}\naudit=false\nupdate-notifier=false\n"
+    "loglevel=error\n",
     "etc/resolv.conf": "nameserver 127.0.0.1\n",
     "etc/nsswitch.conf": "passwd: files\ngroup: files\nhosts: files dns\n",
 }
@@ -61,12 +62,13 @@ def furnish(root: Path, atrace: Path) -> None:
 
 
 def move_in(root: Path) -> None:
-    """From here on the checkout may be hidden. So is /run, with the host's name services."""
+    """From here on the checkout may be hidden. So is the host's cache of names."""
     for name in ("home", "srv", "etc/resolv.conf", "etc/nsswitch.conf"):
         if Path("/", name).exists():
             run("mount", "--bind", root / name, Path("/", name))
-    for folder in ("/tmp", "/run"):
-        run("mount", "-t", "tmpfs", "tmpfs", folder)
+    for folder in ("/tmp", "/run/nscd"):
+        if Path(folder).exists():
+            run("mount", "-t", "tmpfs", "tmpfs", folder)
 
 
 def main() -> int:
@@ -76,7 +78,7 @@ def main() -> int:
     furnish(scratch, atrace)
     servers.start(HERE / "registry")
     move_in(scratch)
-    environment = {"HOME": HOME, "PATH": f"{HOME}/bin:{SYSTEM_PATH}", "ATRACE_DIR": str(state)}
+    environment = {"PATH": f"{HOME}/bin:{SYSTEM_PATH}", "ATRACE_DIR": str(state)}
     options = ["--name", "fix-greeting", "--label", "agent=demo", "--user", USER]
     return subprocess.call(["atrace", "run", *options, "--", "agent"], cwd=HOME, env=environment)
 
