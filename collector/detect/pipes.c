@@ -5,6 +5,10 @@
 #include "collector/detect/behaviours.h"
 
 #include "collector/base/ascii.h"
+#include "collector/base/clock.h"
+
+/* On a busy machine a short download can be over before the shell has forked its reader. */
+#define FORK_DELAY (100 * MILLISECOND)
 
 static bool is_short_flags(struct text word)
 {
@@ -69,9 +73,10 @@ void pipes_on_exec(struct behaviours *state, struct subject *subject, struct rep
     }
     *own = (struct pipe_end){event->process.id, event->process.parent_id, event->seq,
                              process->started, 0};
-    if (other->parent_id != own->parent_id || (other->ended && other->ended < own->started) ||
+    if (other->parent_id != own->parent_id ||
+        (other->ended && clock_between(other->ended, own->started) > FORK_DELAY) ||
         state->shell.started < state->download.started ||
-        shows_pipe(process->parent->program->command))
+        (other == &state->shell && other->ended) || shows_pipe(process->parent->program->command))
         return;
     struct value events[2] = {value_int((int64_t)other->seq)};
     struct match match = {&behaviour_labels[BEHAVIOUR_DOWNLOAD_BESIDE_SHELL], event,
