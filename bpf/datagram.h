@@ -55,11 +55,12 @@ static __always_inline struct socket_state *datagram_claim(void *socket, struct 
     return state;
 }
 
+/* Returns 0 or a negative errno. Emitting from here would be too deep for the 6.1 stack. */
 __noinline int datagram_add_peer(struct socket_state *state, const struct peer_key *wanted,
                                  const struct datagram *datagram)
 {
     if (!state || !wanted || !datagram)
-        return 0;
+        return -ENOENT;
     /* Linux 6.1 takes a key from the stack, but not from an argument's memory. */
     struct peer_key copy = *wanted;
     struct peer_key *key = &copy;
@@ -68,7 +69,7 @@ __noinline int datagram_add_peer(struct socket_state *state, const struct peer_k
     long result = -EAGAIN;
 
     if (slot->cgroup_id != peer.flow.owner.cgroup_id)
-        return 0;
+        return -ENOENT;
     peer.flow.id = new_flow_id();
     peer.flow.flags = datagram->received ? FLOW_INBOUND : 0;
     if (slot->datagram_flows < SESSION_DATAGRAM_FLOW_LIMIT)
@@ -81,14 +82,9 @@ __noinline int datagram_add_peer(struct socket_state *state, const struct peer_k
         if ((int)result != 0)
             bpf_map_delete_elem(&peers, key);
     }
-    if ((int)result != 0)
-        return (int)result == -EEXIST ? 0 : emit_notice(&state->flow.owner, NOTICE_NO_ROOM);
-    __sync_fetch_and_add(&slot->datagram_flows, 1);
-    struct peer *added = bpf_map_lookup_elem(&peers, key);
-
-    return added
-               ? flow_open(&added->flow, datagram->received ? EVENT_NET_ACCEPT : EVENT_NET_CONNECT)
-               : 0;
+    if ((int)result == 0)
+        __sync_fetch_and_add(&slot->datagram_flows, 1);
+    return (int)result;
 }
 
 static __always_inline void copy_if_dns(struct __sk_buff *packet, struct peer *peer,
@@ -120,11 +116,14 @@ __noinline int datagram_count(struct __sk_buff *packet, struct socket_state *sta
     struct peer *peer = bpf_map_lookup_elem(&peers, &key);
 
     if (!peer) {
-        datagram_add_peer(state, &key, datagram);
+        int result = datagram_add_peer(state, &key, datagram);
+
         peer = bpf_map_lookup_elem(&peers, &key);
+        if (!peer)
+            return emit_notice(&state->flow.owner, NOTICE_NO_ROOM);
+        if (result == 0)
+            flow_open(&peer->flow, datagram->received ? EVENT_NET_ACCEPT : EVENT_NET_CONNECT);
     }
-    if (!peer)
-        return 0;
     copy_if_dns(packet, peer, datagram);
     __sync_fetch_and_add(datagram->received ? &peer->received : &peer->sent,
                          packet->len - datagram->payload);

@@ -166,7 +166,7 @@ __noinline int emit_notice(const struct actor *actor, __u32 notice)
     __u64 now = bpf_ktime_get_boot_ns();
     struct gap_record record = {.head = {.kind = EVENT_GAP, .actor = *actor}, .notice = notice};
 
-    if (now - *last < 1000000000)
+    if (slot->cgroup_id != actor->cgroup_id || now - *last < 1000000000)
         return 0;
     *last = now;
     return emit(&record.head, sizeof(record));

@@ -158,34 +158,39 @@ static __always_inline int net_report_connect(struct file *file, const void *giv
         ((family != AF_INET && family != AF_INET6) || !failed_unseen(socket, result)))
         return 0;
     struct member *member = current_member();
-    struct socket_address address = {0};
-
-    PIN_DOWN(length);
-    if (length > sizeof(address.family) + UNIX_PATH_SIZE)
-        length = sizeof(address.family) + UNIX_PATH_SIZE;
-    if (in_kernel)
-        bpf_probe_read_kernel(&address, length, given);
-    else
-        bpf_probe_read_user(&address, length, given);
-    struct draft *draft = member && address.family ? draft_begin(&member->actor, EVENT_NET_CONNECT,
-                                                                 sizeof(struct flow_record))
-                                                   : NULL;
+    struct draft *draft =
+        member ? draft_begin(&member->actor, EVENT_NET_CONNECT, sizeof(struct flow_record)) : NULL;
 
     if (!draft)
         return 0;
+    /* In the draft's spare room: the stack has none. */
+    struct socket_address *address = (void *)&draft->bytes[DRAFT_ROOM];
+
+    __builtin_memset(address, 0, sizeof(*address));
+    PIN_DOWN(length);
+    if (length > sizeof(address->family) + UNIX_PATH_SIZE)
+        length = sizeof(address->family) + UNIX_PATH_SIZE;
+    if (in_kernel)
+        bpf_probe_read_kernel(address, length, given);
+    else
+        bpf_probe_read_user(address, length, given);
     struct flow_record *record = (void *)&draft->head;
 
+    if (result == 0 && !address->family) {
+        draft_drop(draft); /* it dissolved an association */
+        return 0;
+    }
     record->head.error = -result;
     record->flow = new_flow_id();
     if (family == AF_UNIX) {
-        add_unix_path(draft, &address);
+        add_unix_path(draft, address);
         return draft_finish(draft);
     }
-    if (address.family == AF_INET)
-        address_set_v4(record->ends.remote, *(__u32 *)address.v4);
+    if (address->family == AF_INET)
+        address_set_v4(record->ends.remote, *(__u32 *)address->v4);
     else
-        ADDRESS_COPY(record->ends.remote, (__u32 *)address.v6);
-    record->ends.remote_port = bpf_ntohs(address.port);
+        ADDRESS_COPY(record->ends.remote, (__u32 *)address->v6);
+    record->ends.remote_port = bpf_ntohs(address->port);
     record->ends.protocol = BPF_CORE_READ(socket, sk_protocol);
     record->flags = FLOW_STILLBORN;
     return draft_finish(draft);
