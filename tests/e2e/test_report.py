@@ -88,9 +88,22 @@ def test_the_timeline_zooms_filters_and_unfolds(show, tmp_path):
     page.type("#search", "MAIN.c")
     assert page.text("#count").startswith("1 of ")
 
+    page.click("#events .row")
+    assert "/work/main.c" in page.text("#selected")
     page.click("#findings a")
     wait_for(lambda: "Theft by left-pad" in page.text("#selected"), "the finding to be selected")
     assert "under npm install" in page.text("#selected")
+
+
+def test_a_loop_of_one_command_is_one_lane(show, tmp_path):
+    story = Story()
+    for number in range(30):
+        story.shell.run("touch x").write(f"/work/{number}").exit()
+    page = show(story.save(tmp_path))
+    assert page.text("#lanes").count("touch x") == 1
+    assert "30\u00d7 touch x" in page.text("#lanes")
+    page.click("#lanes .row:nth-child(3) .label")
+    assert page.text("#count").startswith("90 of ")
 
 
 def test_hostile_text_stays_text(show, tmp_path):

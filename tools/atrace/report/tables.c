@@ -80,8 +80,12 @@ static void add_peers(struct buffer *out, const struct list *peers)
         add_number(&table, peer->flows);
         phrase_tally(&table.words, &peer->results, peer->results.distinct > 1);
         html_cell(&table, peer->failed ? "failed" : NULL);
-        add_size(&table, peer->sent);
-        add_size(&table, peer->received);
+        if (peer->sent || peer->received) {
+            add_size(&table, peer->sent);
+            add_size(&table, peer->received);
+        } else {
+            buffer_add_string(out, "<td colspan=\"2\"></td>"); /* none, or not counted */
+        }
         add_who(&table, peer->run);
     }
     html_finish(&table, "No connections.", "net");

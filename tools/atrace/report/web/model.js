@@ -24,10 +24,21 @@ function readCommands(rows) {
   return commands;
 }
 
+// Children that ran the same line, and nothing below it, share the lane of the first of them.
+function groupTwins(parent) {
+  const firsts = new Map();
+  for (const command of parent.children) {
+    const isPlain = !command.children.length && command.urgency < ALARM;
+    if (isPlain && !firsts.has(command.line)) firsts.set(command.line, command);
+    command.firstTwin = isPlain ? firsts.get(command.line) : command;
+    (command.firstTwin.twins ??= []).push(command);
+  }
+}
+
 function readSession(data) {
   const all = readCommands(data.commands);
   const commands = all.filter((command) => command.shownAs === command);
-  const root = { line: "the sandbox itself", parent: null, children: [], depth: 0 };
+  const root = { line: "the sandbox itself", parent: null, children: [], twins: [], depth: 0 };
   const events = data.events.map(([seq, time, command, kind, verb, details]) => ({
     seq, time, kind, verb, details, command: all[command]?.shownAs ?? root,
   }));
@@ -54,6 +65,7 @@ function readSession(data) {
     command.open = !command.isTool || command.urgency === ALARM;
     (command.parent ?? root).children.push(command);
   }
+  for (const parent of [root, ...kept]) groupTwins(parent);
   const { origin, eventsLeftOut, commandsLeftOut } = data;
   return { root, commands: kept, events, first, last, origin, eventsLeftOut, commandsLeftOut };
 }

@@ -34,9 +34,9 @@ class Timeline {
     session.root.listed = !this.command || this.command === session.root;
     while (pending.length) {
       const command = pending.pop();
-      const { parent, children } = command;
-      command.lane = !parent || (parent.lane === parent && parent.open) ? command : parent.lane;
-      command.listed = !this.command || command === this.command || Boolean(parent?.listed);
+      const { parent, children, firstTwin } = command;
+      command.lane = !parent || (parent.lane === parent && parent.open) ? firstTwin : parent.lane;
+      command.listed = !this.command || firstTwin === this.command || Boolean(parent?.listed);
       if (command.lane === command) lanes.push(command);
       for (let index = children.length - 1; index >= 0; index--) pending.push(children[index]);
     }
@@ -115,7 +115,8 @@ class Timeline {
       this.update();
     });
     const tone = lane === session.root ? "faint" : lane.scripted ? "scripted" : "";
-    const label = element("div", `label ${tone}`, fold, lane.line);
+    const times = element("span", "faint", lane.twins.length > 1 ? `${lane.twins.length}× ` : "");
+    const label = element("div", `label ${tone}`, fold, times, lane.line);
 
     fold.disabled = !isFoldable;
     fold.style.visibility = isFoldable ? "" : "hidden";
@@ -145,10 +146,9 @@ class Timeline {
     lane.canvas.width = width * devicePixelRatio;
     lane.canvas.height = ROW_HEIGHT * devicePixelRatio;
     pen.scale(devicePixelRatio, devicePixelRatio);
-    if (lane !== session.root) {
-      const start = xOf(lane.start);
-      pen.fillStyle = colour("bar");
-      pen.fillRect(start, middle - 3, Math.max(xOf(lane.end ?? session.last) - start, 1), 6);
+    pen.fillStyle = colour("bar");
+    for (const { start, end } of lane.twins) {
+      pen.fillRect(xOf(start), middle - 3, Math.max(xOf(end ?? session.last) - xOf(start), 1), 6);
     }
     const columns = new Int8Array(width + 1).fill(-1);
     for (const event of lane.events) {
@@ -320,5 +320,8 @@ if (session.eventsLeftOut || session.commandsLeftOut) {
 }
 
 const timeline = new Timeline();
+const firstAlarm = session.events.find((event) => event.kind === ALARM);
+
+if (firstAlarm) timeline.select(firstAlarm);
 timeline.follow(location.hash);
 
