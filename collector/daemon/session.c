@@ -78,6 +78,15 @@ static void store(void *context, struct event *event)
     session_store(context, event);
 }
 
+/* A download's URL is all that tells where some packages came from. */
+static void store_traffic(void *context, struct event *event)
+{
+    struct session *session = context;
+
+    inspection_observe(session->inspection, event, &session->lineage, &session->collector->arena);
+    session_store(session, event);
+}
+
 enum gap_cause session_refusal(const struct session *session)
 {
     if (session->write_error)
@@ -182,7 +191,7 @@ void session_open(struct session *session, struct collector *collector,
         .cgroup_id = slot->cgroup_id,
         .traffic = {.lineage = &session->lineage,
                     .arena = &collector->arena,
-                    .sink = {store, session}},
+                    .sink = {store_traffic, session}},
         .outcome.exit_code = -1,
         .detector = detector_new(),
         .inspection = inspection_new(collector->inspector, session_sink(session)),

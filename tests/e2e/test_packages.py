@@ -97,9 +97,7 @@ def test_pip_builds_a_source_archive_and_takes_a_local_wheel(sandbox, registry):
     local.url = local.file.as_uri()
     pip(sandbox, registry, "--no-build-isolation", "--target", "site", "built", local.file)
     events = sandbox.end()
-    assert installs(events) == expected("pip", "computed", built) + expected(
-        "pip", "declared", local
-    )
+    assert installs(events) == expected("pip", "computed", built, local)
     assert set(events.of("process.exec", filename="/bin/cp").values("package")) == {"pip:built"}
     assert events.one("package.install", name="local", path=sandbox.work / "site/local-4.dist-info")
 

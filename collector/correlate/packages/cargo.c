@@ -53,7 +53,7 @@ static enum verdict read_package(struct evidence *evidence, const struct claim *
                   arena_printf(&evidence->arena, "%.*s/cache/%.*s/%.*s.crate", (int)home.length,
                                home.data, (int)registry.length, registry.data, (int)crate.length,
                                crate.data),
-                  package);
+                  evidence->written, package);
     return VERDICT_INSTALLED;
 }
 

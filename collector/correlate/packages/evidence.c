@@ -105,13 +105,16 @@ int evidence_json(struct evidence *evidence, struct text path, const json_t **ob
     return explain(evidence, evidence->loaded_result);
 }
 
-int evidence_hash(struct evidence *evidence, struct text path, struct package *package)
+int evidence_hash(struct evidence *evidence, struct text path, int64_t unchanged_since,
+                  struct package *package)
 {
     char *sha256 = arena_take(&evidence->arena, 65);
     struct stat status;
     int found = find(evidence, path, &status);
-    int result = found < 0 ? found : sandbox_hash(found, &status, sha256);
+    int result = found < 0 ? found : -ESTALE;
 
+    if (found >= 0 && sandbox_change_time(&status) <= unchanged_since)
+        result = sandbox_hash(found, &status, sha256);
     files_close(&found);
     if (result == 0) {
         package->hash = text_of(sha256);

@@ -15,7 +15,7 @@ enum {
 enum verdict {
     VERDICT_INSTALLED,
     VERDICT_NOTHING,    /* it was not an install after all */
-    VERDICT_LATER,      /* read it again after the next commit, or when the process has ended */
+    VERDICT_LATER,      /* read it again after the next commit */
     VERDICT_UNREADABLE, /* a gap; the evidence's `problem` says why */
 };
 
@@ -43,8 +43,8 @@ struct evidence {
     struct text tell_tale; /* the path in the commit, or else in the last claim */
     struct text program;   /* of the process that did it */
     struct text origins;   /* the web servers that the process spoke to */
+    int64_t written;       /* when the tell-tale was, by the wall clock; 0 if it is an old file */
     bool committed;        /* otherwise the process ended without a commit */
-    bool ended;            /* the process has ended */
     bool by_manager;       /* the process began with SIGN_START */
     const char *problem;
     struct arena arena;
@@ -63,8 +63,10 @@ struct text evidence_join(struct evidence *evidence, struct text folder, const c
 int evidence_text(struct evidence *evidence, struct text path, struct text *contents);
 int evidence_json(struct evidence *evidence, struct text path, const json_t **object);
 
-/* Makes the SHA-256 of the file the package's hash. */
-int evidence_hash(struct evidence *evidence, struct text path, struct package *package);
+/* Makes the file's SHA-256 the package's hash, unless the file has changed since `unchanged_since`.
+ */
+int evidence_hash(struct evidence *evidence, struct text path, int64_t unchanged_since,
+                  struct package *package);
 
 /* Sets `problem`, and returns VERDICT_UNREADABLE. */
 enum verdict evidence_lacks(struct evidence *evidence, const char *problem);

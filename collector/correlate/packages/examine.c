@@ -35,8 +35,8 @@ static enum verdict judge(struct evidence *evidence, const struct request_head *
                           const struct claim *claim, struct package *package)
 {
     if (head->is_archive)
-        return evidence_hash(evidence, claim->path, package) < 0 ? VERDICT_NOTHING
-                                                                 : VERDICT_INSTALLED;
+        return evidence_hash(evidence, claim->path, INT64_MAX, package) < 0 ? VERDICT_NOTHING
+                                                                            : VERDICT_INSTALLED;
     enum verdict verdict = managers[head->manager]->read(evidence, claim, package);
 
     if (verdict == VERDICT_INSTALLED && !(is_usable(package->name) && is_usable(package->version)))
@@ -89,8 +89,8 @@ void examine_request(const struct whereabouts *where, struct root_handle held,
     evidence.tell_tale = message_take_text(request);
     evidence.program = message_take_text(request);
     evidence.origins = message_take_text(request);
+    evidence.written = head.written;
     evidence.committed = head.committed;
-    evidence.ended = head.ended;
     evidence.by_manager = head.by_manager;
     if (!request->rest.length || head.manager >= MANAGER_COUNT)
         return;

@@ -93,6 +93,11 @@ static void read_origin(struct evidence *evidence, const struct claim *claim,
     package->hash = evidence_member(json_object_get(archive, "hashes"), "sha256");
     if (!package->hash.length)
         package->hash = text_after(evidence_member(archive, "hash"), "sha256=");
+    if (archive && text_starts_with(package->source, "file:///")) {
+        struct text file = sign_unquote(text_after(package->source, "file://"), &evidence->arena);
+
+        evidence_hash(evidence, file, evidence->written, package);
+    }
 }
 
 /* An environment for one build is soon removed or renamed, but its folder's name was seen. */

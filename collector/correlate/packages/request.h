@@ -1,5 +1,5 @@
 /*
- * The ledger's requests to a helper, and the answers.
+ * The docket's requests to a helper, and the answers.
  *
  * MESSAGE_EVIDENCE  whereabouts, request_head, tell-tale, program, origins; then for each claim
  *                   its path, url, archive and archive hash. With no claim it only fetches the
@@ -18,9 +18,8 @@ struct request_head {
     uint8_t manager;
     uint8_t is_archive; /* the one claim is a file to hash */
     uint8_t committed;
-    uint8_t ended;
     uint8_t by_manager;
-    uint8_t unused[3];
+    uint8_t unused[4];
 };
 
 struct verdict_head {

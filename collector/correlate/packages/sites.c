@@ -4,42 +4,42 @@
 
 enum {
     SITE_LIMIT = 2048,
-    LEDGER_BUDGET = 4 << 20 /* bytes of entries */
+    DOCKET_BUDGET = 4 << 20 /* bytes of entries */
 };
 
-struct ledger *ledger_new(void)
+struct docket *docket_new(void)
 {
-    struct ledger *ledger = memory_zeroed(1, sizeof(*ledger));
+    struct docket *docket = memory_zeroed(1, sizeof(*docket));
 
-    TAILQ_INIT(&ledger->sites);
-    return ledger;
+    TAILQ_INIT(&docket->sites);
+    return docket;
 }
 
-void ledger_free(struct ledger *ledger)
+void docket_free(struct docket *docket)
 {
-    if (!ledger)
+    if (!docket)
         return;
-    for (struct site *site = TAILQ_FIRST(&ledger->sites), *next; site; site = next) {
+    for (struct site *site = TAILQ_FIRST(&docket->sites), *next; site; site = next) {
         next = TAILQ_NEXT(site, link);
-        site_remove(ledger, site);
+        site_remove(docket, site);
     }
-    table_free(&ledger->sites_by_key, NULL);
-    table_free(&ledger->entries_by_path, NULL);
-    clues_free(&ledger->clues);
-    buffer_free(&ledger->loss.path);
-    buffer_free(&ledger->loss.problem);
-    free(ledger);
+    table_free(&docket->sites_by_key, NULL);
+    table_free(&docket->entries_by_path, NULL);
+    clues_free(&docket->clues);
+    buffer_free(&docket->loss.path);
+    buffer_free(&docket->loss.problem);
+    free(docket);
 }
 
-struct site *site_find(struct ledger *ledger, struct site_key key, struct text place, bool create)
+struct site *site_find(struct docket *docket, struct site_key key, struct text place, bool create)
 {
     struct buffer bytes = {0};
 
     buffer_add(&bytes, &key, sizeof(key));
     buffer_add_text(&bytes, place);
-    struct site *site = table_get(&ledger->sites_by_key, buffer_text(&bytes));
+    struct site *site = table_get(&docket->sites_by_key, buffer_text(&bytes));
 
-    if (site || !create || ledger->sites_by_key.count == SITE_LIMIT) {
+    if (site || !create || docket->sites_by_key.count == SITE_LIMIT) {
         buffer_free(&bytes);
         return site;
     }
@@ -49,17 +49,17 @@ struct site *site_find(struct ledger *ledger, struct site_key key, struct text p
     site->head.is_archive = (uint8_t)key.is_archive;
     for (size_t state = 0; state < ENTRY_STATES; state++)
         TAILQ_INIT(&site->entries[state]);
-    TAILQ_INSERT_TAIL(&ledger->sites, site, link);
-    table_put(&ledger->sites_by_key, buffer_text(&site->key), site);
+    TAILQ_INSERT_TAIL(&docket->sites, site, link);
+    table_put(&docket->sites_by_key, buffer_text(&site->key), site);
     return site;
 }
 
-void site_remove(struct ledger *ledger, struct site *site)
+void site_remove(struct docket *docket, struct site *site)
 {
     for (enum entry_state state = 0; state < ENTRY_STATES; state++)
-        site_drop(ledger, site, state);
-    table_remove(&ledger->sites_by_key, buffer_text(&site->key));
-    TAILQ_REMOVE(&ledger->sites, site, link);
+        site_drop(docket, site, state);
+    table_remove(&docket->sites_by_key, buffer_text(&site->key));
+    TAILQ_REMOVE(&docket->sites, site, link);
     buffer_free(&site->key);
     buffer_free(&site->program);
     buffer_free(&site->tell_tale);
@@ -84,11 +84,11 @@ void site_move(struct site *site, enum entry_state from, enum entry_state to)
         entry_move(TAILQ_FIRST(&site->entries[from]), to);
 }
 
-void site_drop(struct ledger *ledger, struct site *site, enum entry_state state)
+void site_drop(struct docket *docket, struct site *site, enum entry_state state)
 {
     for (struct entry *entry = TAILQ_FIRST(&site->entries[state]), *next; entry; entry = next) {
         next = TAILQ_NEXT(entry, link);
-        entry_remove(ledger, entry);
+        entry_remove(docket, entry);
     }
 }
 
@@ -106,11 +106,11 @@ static struct text place_text(char **room, struct text text)
     return copy;
 }
 
-bool entry_add(struct ledger *ledger, struct site *site, const struct claim *claim)
+bool entry_add(struct docket *docket, struct site *site, const struct claim *claim)
 {
     size_t size = entry_size(claim->path, claim->url, claim->archive);
 
-    if (ledger->bytes + size > LEDGER_BUDGET)
+    if (docket->bytes + size > DOCKET_BUDGET)
         return false;
     struct entry *entry = memory_zeroed(1, size);
     char *room = (char *)(entry + 1);
@@ -120,8 +120,8 @@ bool entry_add(struct ledger *ledger, struct site *site, const struct claim *cla
     entry->url = place_text(&room, claim->url);
     entry->archive = place_text(&room, claim->archive);
     TAILQ_INSERT_TAIL(&site->entries[ENTRY_WAITING], entry, link);
-    table_put(&ledger->entries_by_path, entry->path, entry);
-    ledger->bytes += size;
+    table_put(&docket->entries_by_path, entry->path, entry);
+    docket->bytes += size;
     return true;
 }
 
@@ -132,12 +132,12 @@ void entry_move(struct entry *entry, enum entry_state state)
     TAILQ_INSERT_TAIL(&entry->site->entries[state], entry, link);
 }
 
-void entry_remove(struct ledger *ledger, struct entry *entry)
+void entry_remove(struct docket *docket, struct entry *entry)
 {
-    if (table_get(&ledger->entries_by_path, entry->path) == entry)
-        table_remove(&ledger->entries_by_path, entry->path);
+    if (table_get(&docket->entries_by_path, entry->path) == entry)
+        table_remove(&docket->entries_by_path, entry->path);
     TAILQ_REMOVE(&entry->site->entries[entry->state], entry, link);
-    ledger->bytes -= entry_size(entry->path, entry->url, entry->archive);
+    docket->bytes -= entry_size(entry->path, entry->url, entry->archive);
     free(entry);
 }
 

@@ -1,10 +1,10 @@
-/* The ledger's own records, shared by ledger_signs.c, which fills them, and ledger.c. */
+/* The docket's own records, shared by docket_signs.c, which fills them, and docket.c. */
 #pragma once
 
 #include <sys/queue.h>
 
 #include "collector/correlate/packages/clues.h"
-#include "collector/correlate/packages/ledger.h"
+#include "collector/correlate/packages/docket.h"
 #include "collector/correlate/packages/request.h"
 
 enum entry_state {
@@ -42,6 +42,7 @@ struct site {
     const char *manager_name;
     int64_t time;
     struct buffer origins;
+    bool ended;       /* the process has */
     bool running;     /* it stands for the manager's process, and stays while that lives */
     bool root_seen;   /* a helper has been to the process's root */
     bool recommitted; /* since the request that is under way was made */
@@ -58,7 +59,7 @@ struct loss {
     struct buffer problem;
 };
 
-struct ledger {
+struct docket {
     /* A commit sends its site to the back, so that its archives are hashed before it is read. */
     TAILQ_HEAD(, site) sites;
     struct table sites_by_key;
@@ -71,11 +72,11 @@ struct ledger {
     int64_t recalled_until;
 };
 
-struct ledger *ledger_new(void);
+struct docket *docket_new(void);
 
-/* NULL if there is none and `create` is false, or if the ledger is full. */
-struct site *site_find(struct ledger *ledger, struct site_key key, struct text place, bool create);
-void site_remove(struct ledger *ledger, struct site *site);
+/* NULL if there is none and `create` is false, or if the docket is full. */
+struct site *site_find(struct docket *docket, struct site_key key, struct text place, bool create);
+void site_remove(struct docket *docket, struct site *site);
 bool site_has(const struct site *site, enum entry_state state);
 
 /* Nothing more will come of it. */
@@ -83,12 +84,12 @@ bool site_is_spent(const struct site *site);
 
 /* Moves every entry in one state to another. */
 void site_move(struct site *site, enum entry_state from, enum entry_state to);
-void site_drop(struct ledger *ledger, struct site *site, enum entry_state state);
+void site_drop(struct docket *docket, struct site *site, enum entry_state state);
 
-/* The new entry is waiting. False if the ledger is full. */
-bool entry_add(struct ledger *ledger, struct site *site, const struct claim *claim);
+/* The new entry is waiting. False if the docket is full. */
+bool entry_add(struct docket *docket, struct site *site, const struct claim *claim);
 void entry_move(struct entry *entry, enum entry_state state);
-void entry_remove(struct ledger *ledger, struct entry *entry);
+void entry_remove(struct docket *docket, struct entry *entry);
 
 /* Counts one; the first gives the gap its path and its words. */
 void loss_add(struct loss *loss, int64_t time, struct text path, struct text problem);

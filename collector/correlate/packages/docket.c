@@ -1,5 +1,5 @@
-/* Asks a helper about the ledger's claims, and turns its verdicts into events. */
-#include "collector/correlate/packages/ledger.h"
+/* Asks a helper about the docket's claims, and turns its verdicts into events. */
+#include "collector/correlate/packages/docket.h"
 
 #include <limits.h>
 
@@ -32,16 +32,16 @@ static void declare_loss(struct loss *loss, struct event_sink sink)
 }
 
 /* An archive that was not hashed is no gap: its package says that it has no hash. */
-static void lose(struct ledger *ledger, struct site *site, enum entry_state state,
+static void lose(struct docket *docket, struct site *site, enum entry_state state,
                  struct text problem)
 {
     const struct entry *entry;
 
     TAILQ_FOREACH (entry, &site->entries[state], link) {
         if (!site->head.is_archive)
-            loss_add(&ledger->loss, site->time, entry->path, problem);
+            loss_add(&docket->loss, site->time, entry->path, problem);
     }
-    site_drop(ledger, site, state);
+    site_drop(docket, site, state);
 }
 
 /* A site is first visited at once, to take hold of the root while its process lives. */
@@ -49,37 +49,37 @@ static int64_t due_time(const struct site *site)
 {
     if (site_has(site, ENTRY_READY))
         return site->due;
-    return site->root_seen || site->head.ended ? INT64_MAX : 0;
+    return site->root_seen || site->ended ? INT64_MAX : 0;
 }
 
-int64_t ledger_tend(struct ledger *ledger, int64_t now, struct event_sink sink)
+int64_t docket_tend(struct docket *docket, int64_t now, struct event_sink sink)
 {
     int64_t soonest = INT64_MAX;
 
-    declare_loss(&ledger->loss, sink);
-    for (struct site *site = TAILQ_FIRST(&ledger->sites), *next; site; site = next) {
+    declare_loss(&docket->loss, sink);
+    for (struct site *site = TAILQ_FIRST(&docket->sites), *next; site; site = next) {
         next = TAILQ_NEXT(site, link);
         if (site_is_spent(site))
-            site_remove(ledger, site);
+            site_remove(docket, site);
         else if (due_time(site) < soonest)
             soonest = due_time(site);
     }
-    if (ledger->clues.table.count && !ledger_needs_root(ledger)) {
-        if (now >= ledger->clues_expire)
-            clues_free(&ledger->clues);
-        else if (ledger->clues_expire < soonest)
-            soonest = ledger->clues_expire;
+    if (docket->clues.table.count && !docket_needs_root(docket)) {
+        if (now >= docket->clues_expire)
+            clues_free(&docket->clues);
+        else if (docket->clues_expire < soonest)
+            soonest = docket->clues_expire;
     }
     return soonest;
 }
 
-void ledger_request(struct ledger *ledger, int64_t now, struct buffer *body)
+void docket_request(struct docket *docket, int64_t now, struct buffer *body)
 {
-    struct site *site = TAILQ_FIRST(&ledger->sites);
+    struct site *site = TAILQ_FIRST(&docket->sites);
 
     while (due_time(site) > now)
         site = TAILQ_NEXT(site, link);
-    ledger->asked = site;
+    docket->asked = site;
     site->root_seen = true;
     site->recommitted = false;
     buffer_add(body, &site->where, sizeof(site->where));
@@ -94,7 +94,7 @@ void ledger_request(struct ledger *ledger, int64_t now, struct buffer *body)
         message_add_text(body, entry->path);
         message_add_text(body, entry->url);
         message_add_text(body, entry->archive);
-        message_add_text(body, clues_get(&ledger->clues, hash));
+        message_add_text(body, clues_get(&docket->clues, hash));
         entry_move(entry, ENTRY_SENT);
     }
 }
@@ -128,7 +128,7 @@ static void report(const struct entry *entry, const struct package *package, siz
     arena_free(&arena);
 }
 
-static void hear_verdict(struct ledger *ledger, struct entry *entry, struct cursor *body,
+static void hear_verdict(struct docket *docket, struct entry *entry, struct cursor *body,
                          struct event_sink sink)
 {
     struct site *site = entry->site;
@@ -147,17 +147,17 @@ static void hear_verdict(struct ledger *ledger, struct entry *entry, struct curs
     if (site->head.is_archive) {
         /* If the path was named anew meanwhile, it may hold another file by now. */
         if (!site_has(site, ENTRY_READY))
-            clues_set(&ledger->clues, (struct clue_key){CLUE_HASH, 0, 0, entry->path},
+            clues_set(&docket->clues, (struct clue_key){CLUE_HASH, 0, 0, entry->path},
                       package.hash);
     } else if (body->failed || head.verdict >= VERDICT_UNREADABLE) {
-        loss_add(&ledger->loss, site->time, entry->path, problem);
+        loss_add(&docket->loss, site->time, entry->path, problem);
     } else if (head.verdict == VERDICT_INSTALLED) {
         report(entry, &package, head.source_length, sink);
     } else if (head.verdict == VERDICT_LATER) {
         entry_move(entry, site->recommitted ? ENTRY_READY : ENTRY_WAITING);
         return;
     }
-    entry_remove(ledger, entry);
+    entry_remove(docket, entry);
 }
 
 static void try_again(struct site *site)
@@ -172,69 +172,69 @@ static void try_again(struct site *site)
         site->due = now + (pause < LONGEST_PAUSE ? pause : LONGEST_PAUSE);
 }
 
-static void end_request(struct ledger *ledger, struct text problem, struct event_sink sink)
+static void end_request(struct docket *docket, struct text problem, struct event_sink sink)
 {
-    lose(ledger, ledger->asked, ENTRY_SENT, problem);
-    ledger->asked = NULL;
-    declare_loss(&ledger->loss, sink);
+    lose(docket, docket->asked, ENTRY_SENT, problem);
+    docket->asked = NULL;
+    declare_loss(&docket->loss, sink);
 }
 
-void ledger_hear(struct ledger *ledger, const struct message *message, struct event_sink sink)
+void docket_hear(struct docket *docket, const struct message *message, struct event_sink sink)
 {
-    struct site *site = ledger->asked;
+    struct site *site = docket->asked;
     struct cursor body = cursor_of(message->body);
 
     if (message->kind == MESSAGE_VERDICT && site_has(site, ENTRY_SENT))
-        hear_verdict(ledger, TAILQ_FIRST(&site->entries[ENTRY_SENT]), &body, sink);
+        hear_verdict(docket, TAILQ_FIRST(&site->entries[ENTRY_SENT]), &body, sink);
     if (message->kind != MESSAGE_DONE)
         return;
     if (text_is(message->body, REQUEST_AGAIN))
         try_again(site);
-    end_request(ledger, TEXT("its metadata was never finished"), sink);
+    end_request(docket, TEXT("its metadata was never finished"), sink);
 }
 
-void ledger_fail(struct ledger *ledger, struct event_sink sink)
+void docket_fail(struct docket *docket, struct event_sink sink)
 {
-    end_request(ledger, TEXT("reading its metadata hung or crashed"), sink);
+    end_request(docket, TEXT("reading its metadata hung or crashed"), sink);
 }
 
-void ledger_give_up(struct ledger *ledger, struct event_sink sink)
+void docket_give_up(struct docket *docket, struct event_sink sink)
 {
     struct site *site;
 
-    TAILQ_FOREACH (site, &ledger->sites, link) {
+    TAILQ_FOREACH (site, &docket->sites, link) {
         site->root_seen = true;
-        lose(ledger, site, ENTRY_SENT, TEXT("its metadata could not be read in time"));
-        lose(ledger, site, ENTRY_READY, TEXT("its metadata could not be read in time"));
+        lose(docket, site, ENTRY_SENT, TEXT("its metadata could not be read in time"));
+        lose(docket, site, ENTRY_READY, TEXT("its metadata could not be read in time"));
     }
-    declare_loss(&ledger->loss, sink);
+    declare_loss(&docket->loss, sink);
 }
 
-bool ledger_is_empty(const struct ledger *ledger)
+bool docket_is_empty(const struct docket *docket)
 {
-    return TAILQ_EMPTY(&ledger->sites) && !ledger->clues.table.count;
+    return TAILQ_EMPTY(&docket->sites) && !docket->clues.table.count;
 }
 
-bool ledger_is_busy(const struct ledger *ledger)
+bool docket_is_busy(const struct docket *docket)
 {
     const struct site *site;
 
-    TAILQ_FOREACH (site, &ledger->sites, link) {
+    TAILQ_FOREACH (site, &docket->sites, link) {
         if (site_has(site, ENTRY_READY) || site_has(site, ENTRY_SENT))
             return true;
     }
-    return ledger->loss.count > 0;
+    return docket->loss.count > 0;
 }
 
-bool ledger_needs_root(const struct ledger *ledger)
+bool docket_needs_root(const struct docket *docket)
 {
     const struct site *site;
 
-    if (!ledger)
+    if (!docket)
         return false;
-    TAILQ_FOREACH (site, &ledger->sites, link) {
-        if (!site->head.ended)
+    TAILQ_FOREACH (site, &docket->sites, link) {
+        if (!site->ended)
             return true;
     }
-    return ledger_is_busy(ledger);
+    return docket_is_busy(docket);
 }
