@@ -7,10 +7,9 @@
 #include <unistd.h>
 
 #include "collector/base/files.h"
-#include "collector/event/packing.h"
 
-/* Raise it when the tables change, or what indicators.c and bloom.c put in a filter. */
-#define CATALOG_VERSION 1
+/* Raise it when the tables change, or what synopsis_pack or a filter holds. */
+#define CATALOG_VERSION 2
 #define STRING_OF(number) #number
 #define SET_VERSION(number) "PRAGMA user_version = " STRING_OF(number)
 
@@ -18,15 +17,16 @@ enum {
     BUSY_MILLISECONDS = 1000
 };
 
-/* A table for each group of filters, so that a search reads no more than it needs. */
+/*
+ * A table for each group of filters, so that a search reads no more than it needs. A synopsis is
+ * one packed value, which `ls` reads several times faster than a column for each of its parts.
+ */
 static const char schema[] =
     "BEGIN;"
-    "CREATE TABLE sessions (number INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, name, node,"
-    "    runtime, image, sandbox, reason, labels, started, latest, events, bytes, gaps, lost,"
-    "    findings, level, host_only, adopted);"
-    "CREATE TABLE names (number INTEGER PRIMARY KEY, id, filter);"
-    "CREATE TABLE paths (number INTEGER PRIMARY KEY, id, filter);"
-    "CREATE TABLE commands (number INTEGER PRIMARY KEY, id, filter);"
+    "CREATE TABLE sessions (number INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, data);"
+    "CREATE TABLE names (number INTEGER PRIMARY KEY, id, data);"
+    "CREATE TABLE paths (number INTEGER PRIMARY KEY, id, data);"
+    "CREATE TABLE commands (number INTEGER PRIMARY KEY, id, data);"
     "CREATE TRIGGER forget AFTER DELETE ON sessions BEGIN"
     "    DELETE FROM names WHERE number = old.number;"
     "    DELETE FROM paths WHERE number = old.number;"
@@ -39,6 +39,9 @@ static const char schema[] =
  */
 static const char writer_settings[] =
     "PRAGMA synchronous = NORMAL; PRAGMA cache_spill = OFF; PRAGMA secure_delete = ON";
+
+/* A reader passes each page once, and a small cache spares it the page faults of a large one. */
+static const char reader_settings[] = "PRAGMA cache_size = 16";
 
 enum statement {
     READ_VERSION,
@@ -54,16 +57,15 @@ enum statement {
 static const char *const statement_texts[STATEMENT_COUNT] = {
     [READ_VERSION] = "PRAGMA user_version",
     [CHECK] = "SELECT quick_check = 'ok' FROM pragma_quick_check LIMIT 1",
-    [INSERT_SESSION] =
-        "INSERT OR IGNORE INTO sessions VALUES (NULL,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
+    [INSERT_SESSION] = "INSERT OR IGNORE INTO sessions (id, data) VALUES (?, ?)",
     [DELETE_SESSION] = "DELETE FROM sessions WHERE id = ?",
-    [SELECT_SESSIONS] = "SELECT * FROM sessions",
-    [INSERT_FILTER + FILTER_NAMES] = "INSERT INTO names VALUES (?,?,?)",
-    [INSERT_FILTER + FILTER_PATHS] = "INSERT INTO paths VALUES (?,?,?)",
-    [INSERT_FILTER + FILTER_COMMANDS] = "INSERT INTO commands VALUES (?,?,?)",
-    [SELECT_FILTERS + FILTER_NAMES] = "SELECT id, filter FROM names",
-    [SELECT_FILTERS + FILTER_PATHS] = "SELECT id, filter FROM paths",
-    [SELECT_FILTERS + FILTER_COMMANDS] = "SELECT id, filter FROM commands",
+    [SELECT_SESSIONS] = "SELECT id, data FROM sessions",
+    [INSERT_FILTER + FILTER_NAMES] = "INSERT INTO names (id, data, number) VALUES (?, ?, ?)",
+    [INSERT_FILTER + FILTER_PATHS] = "INSERT INTO paths (id, data, number) VALUES (?, ?, ?)",
+    [INSERT_FILTER + FILTER_COMMANDS] = "INSERT INTO commands (id, data, number) VALUES (?, ?, ?)",
+    [SELECT_FILTERS + FILTER_NAMES] = "SELECT id, data FROM names",
+    [SELECT_FILTERS + FILTER_PATHS] = "SELECT id, data FROM paths",
+    [SELECT_FILTERS + FILTER_COMMANDS] = "SELECT id, data FROM commands",
 };
 
 struct catalog {
@@ -119,12 +121,6 @@ static int prepare_change(struct catalog *catalog, enum statement which, sqlite3
     return result < 0 ? result : prepare(catalog, which, statement);
 }
 
-static int run(sqlite3_stmt *statement)
-{
-    (void)sqlite3_step(statement); /* the reset repeats its error */
-    return errno_of(sqlite3_reset(statement));
-}
-
 static int ask_number(struct catalog *catalog, enum statement which, int *number)
 {
     sqlite3_stmt *statement;
@@ -152,8 +148,8 @@ static int connect_to(struct catalog *catalog, const char *path, bool to_change)
         sqlite3_busy_timeout(catalog->database, BUSY_MILLISECONDS);
         result = ask_number(catalog, READ_VERSION, &version);
     }
-    if (result == 0 && to_change)
-        result = execute(catalog, writer_settings);
+    if (result == 0)
+        result = execute(catalog, to_change ? writer_settings : reader_settings);
     if (result < 0 || version == CATALOG_VERSION)
         return result;
     return to_change && version == 0 ? execute(catalog, schema) : -EBADMSG;
@@ -208,129 +204,46 @@ int catalog_check(struct catalog *catalog)
     return result == 0 && !sound ? -EBADMSG : result;
 }
 
-/* The next parameter or column of a statement. */
-struct row {
-    sqlite3_stmt *statement;
-    int index;
-};
-
-static void bind_id(struct row *row, const char *id)
+/* Runs a statement whose first parameters are an id and, unless it is NULL, `data`. */
+static int run_for(sqlite3_stmt *statement, const char *id, const struct text *data)
 {
-    sqlite3_bind_text(row->statement, ++row->index, id, -1, SQLITE_STATIC);
-}
-
-static void bind_bytes(struct row *row, struct text bytes)
-{
-    sqlite3_bind_blob64(row->statement, ++row->index, bytes.data, bytes.length, SQLITE_STATIC);
-}
-
-static void bind_number(struct row *row, uint64_t number)
-{
-    sqlite3_bind_int64(row->statement, ++row->index, (int64_t)number);
-}
-
-static struct text take_bytes(struct row *row)
-{
-    const char *data = sqlite3_column_blob(row->statement, row->index);
-    size_t length = (size_t)sqlite3_column_bytes(row->statement, row->index++);
-
-    return data ? (struct text){data, length} : TEXT("");
-}
-
-static int64_t take_number(struct row *row)
-{
-    return sqlite3_column_int64(row->statement, row->index++);
-}
-
-static void bind_synopsis(struct row *row, const struct synopsis *synopsis, struct text labels)
-{
-    bind_id(row, synopsis->id);
-    bind_bytes(row, synopsis->name);
-    bind_bytes(row, synopsis->node);
-    bind_bytes(row, synopsis->runtime);
-    bind_bytes(row, synopsis->image);
-    bind_bytes(row, synopsis->sandbox);
-    bind_bytes(row, synopsis->reason);
-    bind_bytes(row, labels);
-    bind_number(row, (uint64_t)synopsis->started);
-    bind_number(row, (uint64_t)synopsis->latest);
-    bind_number(row, synopsis->events);
-    bind_number(row, synopsis->bytes);
-    bind_number(row, synopsis->totals.gaps);
-    bind_number(row, synopsis->totals.lost);
-    bind_number(row, synopsis->totals.findings);
-    bind_number(row, synopsis->totals.level);
-    bind_number(row, synopsis->host_only);
-    bind_number(row, synopsis->adopted);
-}
-
-/* False if the row makes no sense. */
-static bool take_synopsis(struct row *row, struct arena *arena, struct synopsis *synopsis)
-{
-    *synopsis = (struct synopsis){.totals.closed = true};
-    text_copy(synopsis->id, sizeof(synopsis->id), take_bytes(row));
-    synopsis->name = arena_copy(arena, take_bytes(row));
-    synopsis->node = arena_copy(arena, take_bytes(row));
-    synopsis->runtime = arena_copy(arena, take_bytes(row));
-    synopsis->image = arena_copy(arena, take_bytes(row));
-    synopsis->sandbox = arena_copy(arena, take_bytes(row));
-    synopsis->reason = arena_copy(arena, take_bytes(row));
-    struct text labels = arena_copy(arena, take_bytes(row));
-
-    synopsis->started = take_number(row);
-    synopsis->latest = take_number(row);
-    synopsis->events = (uint64_t)take_number(row);
-    synopsis->bytes = (uint64_t)take_number(row);
-    synopsis->totals.gaps = (uint64_t)take_number(row);
-    synopsis->totals.lost = (uint64_t)take_number(row);
-    synopsis->totals.findings = (uint64_t)take_number(row);
-    synopsis->totals.level = (uint32_t)take_number(row);
-    synopsis->host_only = take_number(row);
-    synopsis->adopted = take_number(row);
-    return synopsis->totals.level < JOURNAL_LEVEL_COUNT &&
-           value_unpack(&labels, arena, &synopsis->labels) &&
-           (synopsis->labels.kind == VALUE_MAP || synopsis->labels.kind == VALUE_NULL);
+    sqlite3_bind_text(statement, 1, id, -1, SQLITE_STATIC);
+    if (data)
+        sqlite3_bind_blob64(statement, 2, data->data, data->length, SQLITE_STATIC);
+    (void)sqlite3_step(statement); /* the reset repeats its error */
+    return errno_of(sqlite3_reset(statement));
 }
 
 int catalog_insert(struct catalog *catalog, const struct synopsis *synopsis,
                    const struct text filters[FILTER_GROUP_COUNT])
 {
-    struct buffer labels = {0};
-    struct row row = {0};
-    int result = prepare_change(catalog, INSERT_SESSION, &row.statement);
+    struct buffer packed = {0};
+    sqlite3_stmt *statement;
+    int result = prepare_change(catalog, INSERT_SESSION, &statement);
 
     if (result < 0)
         return result;
-    value_pack(&labels, &synopsis->labels);
-    bind_synopsis(&row, synopsis, buffer_text(&labels));
-    result = run(row.statement);
-    buffer_free(&labels);
+    synopsis_pack(&packed, synopsis);
+    result = run_for(statement, synopsis->id, &(struct text){packed.data, packed.length});
+    buffer_free(&packed);
     if (result < 0 || sqlite3_changes(catalog->database) == 0)
         return result;
     int64_t number = sqlite3_last_insert_rowid(catalog->database);
 
     for (size_t group = 0; group < FILTER_GROUP_COUNT && result == 0; group++) {
-        row.index = 0;
-        result = prepare(catalog, INSERT_FILTER + group, &row.statement);
-        if (result < 0)
-            break;
-        bind_number(&row, (uint64_t)number);
-        bind_id(&row, synopsis->id);
-        bind_bytes(&row, filters[group]);
-        result = run(row.statement);
+        result = prepare(catalog, INSERT_FILTER + group, &statement)
+                     ?: errno_of(sqlite3_bind_int64(statement, 3, number))
+                     ?: run_for(statement, synopsis->id, &filters[group]);
     }
     return result;
 }
 
 int catalog_remove(struct catalog *catalog, const char *session)
 {
-    struct row row = {0};
-    int result = prepare_change(catalog, DELETE_SESSION, &row.statement);
+    sqlite3_stmt *statement;
+    int result = prepare_change(catalog, DELETE_SESSION, &statement);
 
-    if (result < 0)
-        return result;
-    bind_id(&row, session);
-    return run(row.statement);
+    return result < 0 ? result : run_for(statement, session, NULL);
 }
 
 int catalog_commit(struct catalog *catalog)
@@ -338,36 +251,33 @@ int catalog_commit(struct catalog *catalog)
     return sqlite3_get_autocommit(catalog->database) ? 0 : execute(catalog, "COMMIT");
 }
 
-int catalog_for_each(struct catalog *catalog, struct arena *arena,
-                     void (*visit)(void *context, const struct synopsis *synopsis), void *context)
+static struct text column_of(sqlite3_stmt *statement, int index)
+{
+    const char *data = sqlite3_column_blob(statement, index);
+
+    return data ? (struct text){data, (size_t)sqlite3_column_bytes(statement, index)} : TEXT("");
+}
+
+static int visit_rows(struct catalog *catalog, enum statement which, catalog_visitor *visit,
+                      void *context)
 {
     sqlite3_stmt *statement;
-    struct synopsis synopsis;
-    int result = prepare(catalog, SELECT_SESSIONS, &statement);
+    int result = prepare(catalog, which, &statement);
 
     if (result < 0)
         return result;
-    while (sqlite3_step(statement) == SQLITE_ROW) {
-        if (take_synopsis(&(struct row){statement, 1}, arena, &synopsis))
-            visit(context, &synopsis);
-    }
+    while (sqlite3_step(statement) == SQLITE_ROW)
+        visit(context, column_of(statement, 0), column_of(statement, 1));
     return errno_of(sqlite3_reset(statement));
 }
 
-int catalog_for_each_filter(struct catalog *catalog, enum filter_group group,
-                            void (*visit)(void *context, struct text session, struct text filter),
-                            void *context)
+int catalog_for_each_synopsis(struct catalog *catalog, catalog_visitor *visit, void *context)
 {
-    sqlite3_stmt *statement;
-    int result = prepare(catalog, SELECT_FILTERS + group, &statement);
+    return visit_rows(catalog, SELECT_SESSIONS, visit, context);
+}
 
-    if (result < 0)
-        return result;
-    while (sqlite3_step(statement) == SQLITE_ROW) {
-        struct row row = {statement, 0};
-        struct text session = take_bytes(&row);
-
-        visit(context, session, take_bytes(&row));
-    }
-    return errno_of(sqlite3_reset(statement));
+int catalog_for_each_filter(struct catalog *catalog, enum filter_group group,
+                            catalog_visitor *visit, void *context)
+{
+    return visit_rows(catalog, SELECT_FILTERS + group, visit, context);
 }

@@ -32,11 +32,9 @@ int catalog_insert(struct catalog *catalog, const struct synopsis *synopsis,
 int catalog_remove(struct catalog *catalog, const char *session);
 int catalog_commit(struct catalog *catalog);
 
-/* The synopses' texts live in `arena`. */
-int catalog_for_each(struct catalog *catalog, struct arena *arena,
-                     void (*visit)(void *context, const struct synopsis *synopsis), void *context);
+/* `data` is a packed synopsis or a folded filter. Both texts are valid only during the visit. */
+typedef void catalog_visitor(void *context, struct text session, struct text data);
 
-/* What the visitor gets is valid only during the visit. */
+int catalog_for_each_synopsis(struct catalog *catalog, catalog_visitor *visit, void *context);
 int catalog_for_each_filter(struct catalog *catalog, enum filter_group group,
-                            void (*visit)(void *context, struct text session, struct text filter),
-                            void *context);
+                            catalog_visitor *visit, void *context);

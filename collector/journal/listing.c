@@ -44,12 +44,16 @@ static void add(struct lister *lister, const struct synopsis *synopsis)
     added->held = table_get(&lister->holds, text_of(added->id)) != NULL;
 }
 
-static void take_row(void *context, const struct synopsis *synopsis)
+static void take_row(void *context, struct text session, struct text packed)
 {
     struct lister *lister = context;
+    struct synopsis synopsis;
 
-    if (roster_tick(&lister->files, text_of(synopsis->id)))
-        add(lister, synopsis);
+    if (synopsis_unpack(packed, &lister->listing->storage, &synopsis) &&
+        roster_tick(&lister->files, session)) {
+        text_copy(synopsis.id, sizeof(synopsis.id), session);
+        add(lister, &synopsis);
+    }
 }
 
 static void take_filter(void *context, struct text session, struct text filter)
@@ -70,7 +74,7 @@ static void ask_catalog(struct lister *lister)
     if (catalog_open(lister->dir, false, &catalog) < 0)
         return;
     if (!lister->query)
-        (void)catalog_for_each(catalog, &lister->listing->storage, take_row, lister);
+        (void)catalog_for_each_synopsis(catalog, take_row, lister);
     for (size_t i = 0; lister->query && i < lister->query->count; i++) {
         lister->filtering = &lister->query->wanted[i];
         (void)catalog_for_each_filter(catalog, indicator_group(lister->filtering), take_filter,

@@ -3,6 +3,8 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "collector/base/cursor.h"
+#include "collector/event/packing.h"
 #include "collector/event/sandbox.h"
 
 static bool enter_block_at(struct journal_reader *reader, uint64_t offset,
@@ -94,6 +96,68 @@ int synopsis_read_file(const char *path, struct arena *arena, struct synopsis *s
         result = synopsis_read(reader, arena, synopsis);
     journal_reader_free(reader);
     return result;
+}
+
+/* The texts follow it, and then the labels. */
+struct packed_synopsis {
+    int64_t started, latest;
+    uint64_t events, bytes, gaps, lost, findings;
+    uint32_t text_lengths[6];
+    uint32_t level;
+    uint16_t host_only, adopted;
+};
+
+#define TEXTS_OF(s)                                                                     \
+    {                                                                                   \
+        &(s)->name, &(s)->node, &(s)->runtime, &(s)->image, &(s)->sandbox, &(s)->reason \
+    }
+
+void synopsis_pack(struct buffer *out, const struct synopsis *synopsis)
+{
+    const struct text *texts[] = TEXTS_OF(synopsis);
+    struct packed_synopsis fixed = {
+        .started = synopsis->started,
+        .latest = synopsis->latest,
+        .events = synopsis->events,
+        .bytes = synopsis->bytes,
+        .gaps = synopsis->totals.gaps,
+        .lost = synopsis->totals.lost,
+        .findings = synopsis->totals.findings,
+        .level = synopsis->totals.level,
+        .host_only = synopsis->host_only,
+        .adopted = synopsis->adopted,
+    };
+
+    for (size_t i = 0; i < ARRAY_LENGTH(texts); i++)
+        fixed.text_lengths[i] = (uint32_t)texts[i]->length;
+    buffer_add(out, &fixed, sizeof(fixed));
+    for (size_t i = 0; i < ARRAY_LENGTH(texts); i++)
+        buffer_add_text(out, *texts[i]);
+    value_pack(out, &synopsis->labels);
+}
+
+bool synopsis_unpack(struct text packed, struct arena *arena, struct synopsis *synopsis)
+{
+    struct text *texts[] = TEXTS_OF(synopsis);
+    struct cursor cursor = cursor_of(packed);
+    struct packed_synopsis fixed;
+
+    cursor_copy(&cursor, &fixed, sizeof(fixed));
+    cursor.rest = arena_copy(arena, cursor.rest);
+    *synopsis = (struct synopsis){
+        .started = fixed.started,
+        .latest = fixed.latest,
+        .events = fixed.events,
+        .bytes = fixed.bytes,
+        .totals = {fixed.gaps, fixed.lost, fixed.findings, fixed.level, .closed = true},
+        .host_only = fixed.host_only,
+        .adopted = fixed.adopted,
+    };
+    for (size_t i = 0; i < ARRAY_LENGTH(texts); i++)
+        *texts[i] = cursor_take(&cursor, fixed.text_lengths[i]);
+    return fixed.level < JOURNAL_LEVEL_COUNT &&
+           value_unpack(&cursor.rest, arena, &synopsis->labels) &&
+           (synopsis->labels.kind == VALUE_MAP || synopsis->labels.kind == VALUE_NULL);
 }
 
 int session_head_read(const char *path, struct session_head *head, struct error *error)

@@ -33,6 +33,12 @@ int synopsis_read(struct journal_reader *reader, struct arena *arena, struct syn
 /* As synopsis_read, for a file that is not open. */
 int synopsis_read_file(const char *path, struct arena *arena, struct synopsis *synopsis);
 
+/* For the catalog: a closed session's synopsis but for its id, in this machine's byte order. */
+void synopsis_pack(struct buffer *out, const struct synopsis *synopsis);
+
+/* False if the bytes make no sense. */
+bool synopsis_unpack(struct text packed, struct arena *arena, struct synopsis *synopsis);
+
 /* The last event's number and the hash of the last block's header, in hex, as node.session has. */
 struct session_head {
     uint64_t last_seq;
