@@ -196,12 +196,14 @@ __noinline int tcp_judge_turn(struct __sk_buff *packet, struct socket_state *sta
 
     if (payload->offset == 0 && !subject && looks_like_dns_query(first + 2))
         state->flow.flags |= FLOW_DNS;
-    if (subject || payload->length < 3)
-        stream->subject = subject ? subject : SUBJECT_HTTP;
+    if (payload->length < 3) /* too short to tell, so the collector must judge */
+        subject = SUBJECT_HTTP;
+    if (subject)
+        stream->subject = subject;
     stream->dull_turns = subject ? 0 : stream->dull_turns + 1;
     if (stream->dull_turns > DULL_TURN_LIMIT && !(state->flow.flags & FLOW_DNS))
         stream->is_watched = false;
-    return subject || payload->length < 3 ? SENT_TURN_LIMIT : 0;
+    return subject ? SENT_TURN_LIMIT : 0;
 }
 
 /* The peer begins to speak. A dull turn between a request and its answer is the request's body. */
