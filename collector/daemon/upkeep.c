@@ -65,6 +65,16 @@ static void declare_turned_away(struct recorder *recorder)
     recorder->owes_adoption = true;
 }
 
+/* Asks the kernel's table, which may be far ahead: a failed try would count the same loss again. */
+static bool has_room_to_adopt(const struct shared *shared)
+{
+    size_t free_slots = 0;
+
+    for (size_t i = 0; i < SLOT_COUNT && free_slots <= ROOM_TO_ADOPT; i++)
+        free_slots += !shared->slots[i].cgroup_id;
+    return free_slots > ROOM_TO_ADOPT;
+}
+
 void upkeep_tick(struct recorder *recorder, unsigned tick)
 {
     struct collector *collector = recorder->collector;
@@ -81,7 +91,7 @@ void upkeep_tick(struct recorder *recorder, unsigned tick)
         recorder_declare_misses(recorder);
     declare_turned_away(recorder);
     recorder->owes_adoption |= anchors_drop_dead(recorder->capture);
-    if (recorder->owes_adoption && recorder->track_count + ROOM_TO_ADOPT < SLOT_COUNT) {
+    if (recorder->owes_adoption && has_room_to_adopt(recorder->capture->shared)) {
         recorder->owes_adoption = false;
         if (install_policy(recorder->capture, collector->policy, &error) < 0)
             log_line("%s", error.message);
