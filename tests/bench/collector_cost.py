@@ -10,13 +10,13 @@ from typing import Any
 
 from figures import MIB, Figure, NotMeasured, Plan, digits, figure
 from slowdown import STORM_FILES
-from stage import STORM, cpu_time, traced
 
 from harness import cgroups
 from harness.footprint import children_of, kernel_maps, process_status
 from harness.node import Node
 from harness.paths import program
 from harness.waiting import wait_for
+from stage import STORM, cpu_time, traced
 
 AUDITD_MICROSECONDS_AN_EVENT = 48
 RATES = (100_000, 200_000, 400_000, 600_000, 800_000, 1_200_000, 1_600_000, 2_400_000)

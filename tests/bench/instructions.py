@@ -12,11 +12,11 @@ from pathlib import Path
 
 import peer
 from figures import Figure, Plan, figure
-from stage import CONNECTS, SPAWN, SPAWN_STATIC, STORM, Stage, traced, untraced
 
 from harness.commands import run
 from harness.paths import BUILD, CACHE, ROOT
 from harness.scratch import scratch_folder
+from stage import CONNECTS, SPAWN, SPAWN_STATIC, STORM, Stage, traced, untraced
 
 RESULTS = Path("/results")
 OPERATIONS = {

@@ -8,11 +8,11 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 
 from figures import Figure, NotMeasured, Plan, figure
-from stage import CONNECTS, SPAWN, STORM, Stage, traced, untraced
 
 from harness.commands import run
 from harness.paths import ROOT, program
 from harness.puppet import Puppet
+from stage import CONNECTS, SPAWN, STORM, Stage, traced, untraced
 
 Setting = Callable[[], AbstractContextManager[Stage]]
 Workload = Callable[[Stage], float]

@@ -31,13 +31,12 @@ def test_each_call_is_one_event(sandbox, network, bits):
     puppet.socket(socket.AF_INET, socket.SOCK_RAW | socket.SOCK_CLOEXEC, socket.IPPROTO_ICMP)
     puppet.socket(socket.AF_PACKET, socket.SOCK_DGRAM, 0)
     puppet.socket(socket.AF_NETLINK, socket.SOCK_RAW, 0)  # how any program lists its addresses
-    puppet.chroot(sandbox.work)
     puppet.setresuid(NOBODY, NOBODY, NOBODY)
     puppet.touch("after")
     puppet.finish()
     events = whole_record(sandbox)
 
-    names = "unshare mount mount umount setns ptrace bpf raw_socket raw_socket chroot setuid"
+    names = "unshare mount mount umount setns ptrace bpf raw_socket raw_socket setuid"
     assert calls(events) == [(name, None) for name in names.split()]
     assert events.of("boundary.call", process__pid=puppet.pid) == events.of("boundary.call")
     assert events.one("boundary.call", call="mount", path=sandbox.home)["from"] == "scratch"

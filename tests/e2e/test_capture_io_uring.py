@@ -2,6 +2,7 @@
 
 import pytest
 
+from harness.lanes import SENSOR
 from harness.paths import program
 from harness.record import check_frame, file_event, file_events, whole_record
 
@@ -37,7 +38,9 @@ def test_file_work_is_a_gap(node, sandbox, mode):
 def test_a_connection_is_credited_to_the_submitter(sandbox, network, mode):
     port = network.listener().getsockname()[1]
     sandbox.run(program("uring"), "talk", mode, port)
-    events = whole_record(sandbox)
+    events = sandbox.end()
+    # The syscall sensor cannot tell that the socket was not a Unix or a raw one, and says so.
+    assert set(events.of("gap").values("cause")) <= ({"io_uring"} if SENSOR == "syscall" else set())
     connect, close = events.one("net.connect"), events.one("net.close")
     assert connect["process"] == close["process"] == events.one("process.exec")["process"]
     assert (connect["remote_port"], close["result"], close["bytes_sent"]) == (

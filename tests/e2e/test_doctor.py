@@ -21,10 +21,12 @@ def test_doctor_names_the_sensor_and_proves_the_hooks(idle_node):
 def test_a_hook_that_never_fires_is_named_at_the_next_start(private_node):
     links = pin_folder(instance_name(private_node)) / "links"
     private_node.kill()
-    (link,) = links.glob("*exit_process*") or links.glob("*process_exit*")
-    link.unlink()
+    (links / "on_exit").unlink()
+    run("bpftool", "link", "pin", "pinned", links / "on_fork", links / "on_exit")
     private_node.start()
-    assert private_node.events("node").of("node.start")[-1]["failed_hooks"]
+    assert "exit" in private_node.events("node").of("node.start")[-1]["failed_hooks"]
+    assert "exit" in private_node.atrace("status").stdout
+    assert any("self-test" in line and "exit" in line for line in private_node.log().split("\n"))
 
 
 def test_status_shows_the_sensor_the_ring_and_loss(node, sandbox):

@@ -10,6 +10,8 @@ from harness.paths import program
 from harness.puppet import Puppet
 from harness.record import check_frame, check_whole, numbers_run, sized, whole_record
 
+BLOCK_MAGIC = b"\xabBLK"
+
 
 def written(events):
     return [path.rpartition("/")[2] for path in events.of("file.write").values("path")]
@@ -24,7 +26,7 @@ def test_each_event_is_stored_once_however_often_the_collector_is_killed(private
     spawner = Puppet(busy.spawn)
     for number in range(kills):
         spawner.run(noop, ["noop", str(2 * number)])
-        time.sleep(chance.uniform(0, 0.3))  # before, during or after a write
+        time.sleep(chance.uniform(0, 0.25))  # before, during or after a write
         node.kill()
         spawner.run(noop, ["noop", str(2 * number + 1)])
         with node.sandbox(f"unseen{number}") as brief:
@@ -76,7 +78,7 @@ def test_a_torn_last_block_is_cut_off(private_node):
         path = sandbox.row()["file"]
         private_node.kill()
         with open(path, "r+b") as file:
-            file.write(file.read()[-70:-30])
+            file.write(BLOCK_MAGIC + file.read().rpartition(BLOCK_MAGIC)[2][:40])
         sandbox.run(program("tangle"), "touch", "after")
         private_node.start()
         assert written(whole_record(sandbox)) == ["before", "after"]

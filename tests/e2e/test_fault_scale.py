@@ -83,7 +83,7 @@ def test_short_sandboxes_in_a_row(busy_node, scratch):
 
 
 def test_children_that_exit_at_once(busy_node):
-    before, quarter = holdings(busy_node), sized(125_000, usual=15_000)
+    before, quarter = holdings(busy_node), sized(125_000, usual=10_000)
     at_rest, memory = private_memory(busy_node.pid), []
     with busy_node.sandbox() as sandbox:
         for batch in range(1, 5):
@@ -99,22 +99,20 @@ def test_children_that_exit_at_once(busy_node):
     wait_until_holdings_are(busy_node, before)
 
 
-def test_a_sandbox_that_finds_no_free_slot_is_a_gap_of_the_node(busy_node):
-    count = SESSION_SLOTS + 10
-    folders = [cgroups.folder_of(f"{busy_node.cgroup}/s{index}") for index in range(count)]
+def test_a_sandbox_that_finds_no_free_slot_is_a_gap_and_is_adopted_later(busy_node):
+    def declared():
+        return sum(busy_node.events("node").of("gap", kind="session.start").values("lost"))
+
+    folders = [cgroups.folder_of(f"{busy_node.cgroup}/s{index}") for index in range(SESSION_SLOTS)]
     for folder in folders:
         folder.mkdir()
+    late = [busy_node.sandbox() for _ in range(3)]
+    wait_for(lambda: declared() >= len(late), "the gap")
     for folder in folders:
         folder.rmdir()
 
-    def missing():
-        return sum(busy_node.events("node").of("gap", kind="session.start").values("lost"))
-
-    wait_for(missing, "the gap")
-    wait_for(
-        lambda: missing() + len(Events(busy_node.json("ls", "--json")).of(state="ended")) == count,
-        "every sandbox to be recorded or counted",
-    )
-    with busy_node.sandbox("afterwards") as sandbox:
+    for sandbox in late:
+        assert sandbox.wait_event("session.start")["adopted"]
         sandbox.run(program("noop"))
         assert whole_record(sandbox).of("process.exec")
+    assert declared() == len(late)

@@ -29,12 +29,13 @@ class Events(list[Event]):
 
         A value may be a predicate, and `process__exe` reaches into `process`.
         """
-        return Events(
-            event
-            for event in self
-            if (not kind or kind in (event["type"], event["type"].partition(".")[0]))
-            and all(_matches(event, name, wanted) for name, wanted in fields.items())
-        )
+        found: list[Event] = self
+        if kind:
+            family = f"{kind}."
+            found = [e for e in found if e["type"] == kind or e["type"].startswith(family)]
+        for name, wanted in fields.items():
+            found = [event for event in found if _matches(event, name, wanted)]
+        return Events(found)
 
     def one(self, kind: str = "", /, **fields: Any) -> Event:
         """As `of`, where there must be exactly one."""

@@ -158,8 +158,8 @@ class Node:
         )[0]
 
     def wait_ended(self, session: str) -> Events:
-        def whole() -> Events | None:
-            events = self.events(session)
-            return events if events.of("session.end") else None
+        def whole() -> str | None:
+            lines: str = self.atrace("events", session, status=None).stdout
+            return lines if '"type":"session.end"' in lines[-1000:] else None
 
-        return wait_for(whole, f"the end of {session}")
+        return Events(json_lines(wait_for(whole, f"the end of {session}")))
