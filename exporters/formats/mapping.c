@@ -1,17 +1,13 @@
 #include "exporters/formats/mapping.h"
 
 #include <sodium.h>
+#include <sys/param.h>
 
 /* An exec shows its command line at length. The events that follow only recall it. */
 enum {
     EXEC_COMMAND_LIMIT = 256 << 10,
     RECALLED_COMMAND_LIMIT = 1024,
 };
-
-static size_t smaller(size_t a, size_t b)
-{
-    return a < b ? a : b;
-}
 
 // NOLINTNEXTLINE(misc-no-recursion): no field type nests deeper than two
 size_t mapping_measure(struct value value)
@@ -30,7 +26,7 @@ static struct text within(const struct mapping *mapping, struct text text, size_
 {
     struct buffer *scratch = mapping->scratch;
 
-    limit = smaller(limit, mapping->text_limit);
+    limit = MIN(limit, mapping->text_limit);
     if (text.length <= limit)
         return text;
     text = utf8_head(text, limit);

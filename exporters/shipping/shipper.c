@@ -5,6 +5,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
+#include <sys/param.h>
 
 #include "collector/base/clock.h"
 #include "collector/base/files.h"
@@ -49,11 +50,6 @@ struct shipper {
     int64_t connect_due, checkpoint_due, sync_due, stop_due, last_checkpoint, last_logged;
 };
 
-static int64_t earlier(int64_t a, int64_t b)
-{
-    return a < b ? a : b;
-}
-
 static size_t weight_of(const struct parcel *parcel)
 {
     return sizeof(*parcel) + parcel->bytes.length;
@@ -91,7 +87,7 @@ static void note_failure(struct shipper *shipper, int code, const struct error *
     shipper->failure = *error;
     shipper->figures.failures++;
     shipper->connect_due = clock_monotonic() + shipper->backoff;
-    shipper->backoff = earlier(2 * shipper->backoff, LONGEST_BACKOFF);
+    shipper->backoff = MIN(2 * shipper->backoff, LONGEST_BACKOFF);
 }
 
 static void disconnect(struct shipper *shipper, int code, const struct error *error)
@@ -237,7 +233,7 @@ static void save_cursors(struct shipper *shipper, int64_t now)
         log_line("sink %s: cannot save its cursors, so a restart would repeat events: %s",
                  shipper->config->name, strerror(-result));
     shipper->cursors_failing = result < 0;
-    shipper->sync_due = earlier(shipper->sync_due, now + SYNC_INTERVAL);
+    shipper->sync_due = MIN(shipper->sync_due, now + SYNC_INTERVAL);
 }
 
 static void checkpoint(struct shipper *shipper, int64_t now)
@@ -261,12 +257,12 @@ static void wait_for_work(struct shipper *shipper)
         {shipper->connected ? shipper->sink->wake : -1, POLLIN, 0},
     };
     int64_t now = clock_monotonic();
-    int64_t due = earlier(earlier(shipper->checkpoint_due, shipper->sync_due),
-                          earlier(shipper->connect_due, shipper->stop_due));
+    int64_t due = MIN(MIN(shipper->checkpoint_due, shipper->sync_due),
+                      MIN(shipper->connect_due, shipper->stop_due));
 
-    due = earlier(due, shipper->has_more ? 0 : backlog_due(shipper->backlog));
+    due = shipper->has_more ? 0 : MIN(due, backlog_due(shipper->backlog));
     if (shipper->connected && !TAILQ_EMPTY(&shipper->window))
-        due = earlier(due, now + SECOND);
+        due = MIN(due, now + SECOND);
     int timeout = due == NEVER ? -1 : due <= now ? 0 : (int)((due - now) / MILLISECOND) + 1;
 
     if (poll(sources, ARRAY_LENGTH(sources), timeout) > 0 && sources[0].revents)

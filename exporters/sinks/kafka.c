@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
+#include <sys/param.h>
 
 #include "collector/base/clock.h"
 #include "collector/base/files.h"
@@ -17,6 +18,7 @@
 enum {
     MESSAGES_AT_ONCE = 256,
     FRAMING = 256, /* a batch's header, a record's, and the key */
+    RECORD_FRAMING = 48,
     SMALLEST_LIMIT = 512,
 };
 
@@ -26,9 +28,12 @@ struct kafka_sink {
     rd_kafka_t *producer; /* these three are NULL together */
     rd_kafka_topic_t *topic;
     rd_kafka_queue_t *events;
+    bool warned;
 
+    struct parcel **waiting; /* not yet given to the producer */
+    size_t waiting_count, waiting_capacity;
     size_t outstanding;    /* messages */
-    int64_t waiting_since; /* the last confirmation, or the first message after a pause */
+    int64_t last_progress; /* the last confirmation, or the first message after a pause */
 
     size_t option_limit;                 /* the producer's message.max.bytes */
     size_t batch_size;                   /* and its batch.size */
@@ -49,16 +54,11 @@ static const char *const producer_defaults[] = {
     "message.timeout.ms", "0",
     "partitioner", "murmur2_random",
     "compression.codec", "lz4",
-    "linger.ms", "10",
+    "linger.ms", "5",
     NULL,
     // clang-format on
 };
 static const char *const *const plain_defaults = producer_defaults + 4;
-
-static size_t smaller(size_t a, size_t b)
-{
-    return a < b ? a : b;
-}
 
 static size_t number_in(const rd_kafka_conf_t *settings, const char *name)
 {
@@ -70,7 +70,7 @@ static size_t number_in(const rd_kafka_conf_t *settings, const char *name)
 
 static size_t batch_limit(const struct kafka_sink *self)
 {
-    return smaller(self->topic_limit, self->batch_guess);
+    return MIN(self->topic_limit, self->batch_guess);
 }
 
 static int start_with(struct kafka_sink *self, const char *const *defaults, bool connects,
@@ -83,7 +83,8 @@ static int start_with(struct kafka_sink *self, const char *const *defaults, bool
     if (result < 0)
         return result;
     self->option_limit = number_in(settings, "message.max.bytes");
-    self->batch_size = smaller(number_in(settings, "batch.size"), batch_limit(self));
+    self->batch_size = number_in(settings, "batch.size");
+    self->batch_size = MIN(self->batch_size, batch_limit(self));
     (void)snprintf(digits, sizeof(digits), "%zu", self->batch_size);
     rd_kafka_conf_set(settings, "batch.size", digits, NULL, 0);
     return kafka_client_start(&self->client, RD_KAFKA_PRODUCER, settings, &self->producer, error);
@@ -94,8 +95,14 @@ static int start_producer(struct kafka_sink *self, bool connects, struct error *
     static const uint64_t one = 1;
     int result = start_with(self, producer_defaults, connects, error);
 
-    if (result < 0)
+    if (result < 0) {
         result = start_with(self, plain_defaults, connects, error);
+        if (result == 0 && !self->warned)
+            log_line("sink %s: warning: its options rule out an idempotent producer, so a retry "
+                     "can change the order of events",
+                     self->sink.config->name);
+        self->warned |= result == 0;
+    }
     if (result < 0)
         return result;
     self->topic = rd_kafka_topic_new(self->producer, self->sink.config->topic, NULL);
@@ -122,7 +129,7 @@ static void stop_producer(struct kafka_sink *self)
     self->producer = NULL;
     self->topic = NULL;
     self->events = NULL;
-    self->outstanding = 0;
+    self->outstanding = self->waiting_count = 0;
 }
 
 static void kafka_reset(struct sink *sink)
@@ -137,16 +144,16 @@ static void learn_limits(struct kafka_sink *self, size_t told)
         self->topic_limit = told;
         self->batch_guess = self->message_guess = SIZE_MAX;
     } else if (self->refused_count > 1) {
-        self->batch_guess = smaller(self->batch_size, self->refused_bytes) / 2 + 1;
+        self->batch_guess = MIN(self->batch_size, self->refused_bytes) / 2 + 1;
     } else if (self->refused_count == 1) {
         self->message_guess = self->refused_bytes / 4 * 3;
     }
     self->refused_count = self->refused_bytes = 0;
-    size_t limit = smaller(self->option_limit, self->topic_limit);
+    size_t limit = MIN(self->option_limit, self->topic_limit);
 
     /* Compression can add a little to a message that has none to give. */
-    limit = smaller(limit - smaller(limit, FRAMING + limit / 1000), self->message_guess);
-    self->sink.message_limit = limit > SMALLEST_LIMIT ? limit : SMALLEST_LIMIT;
+    limit = MIN(limit - MIN(limit, FRAMING + limit / 1000), self->message_guess);
+    self->sink.message_limit = MAX(limit, SMALLEST_LIMIT);
 }
 
 static int find_topic(struct kafka_sink *self, struct kafka_topic *found, struct error *error)
@@ -214,7 +221,7 @@ static rd_kafka_resp_err_t take_reports(struct kafka_sink *self, rd_kafka_event_
             self->refused_bytes += report->len;
         }
     }
-    self->waiting_since = clock_monotonic();
+    self->last_progress = clock_monotonic();
     return first;
 }
 
@@ -242,18 +249,16 @@ static rd_kafka_resp_err_t take_events(struct kafka_sink *self)
     return failure;
 }
 
-static int kafka_poll(struct sink *sink, struct error *error)
+static int collect(struct kafka_sink *self, struct error *error)
 {
-    struct kafka_sink *self = (struct kafka_sink *)sink;
-
-    (void)eventfd_read(sink->wake, &(eventfd_t){0});
+    (void)eventfd_read(self->sink.wake, &(eventfd_t){0});
     rd_kafka_resp_err_t failure = take_events(self);
 
     if (failure == RD_KAFKA_RESP_ERR__ALL_BROKERS_DOWN)
         return kafka_client_fail(&self->client, ECONNRESET, "lost every broker", error);
     if (failure)
         return describe_refusal(self, failure, error);
-    if (self->outstanding && clock_monotonic() - self->waiting_since > CONFIRMATION_PATIENCE)
+    if (self->outstanding && clock_monotonic() - self->last_progress > CONFIRMATION_PATIENCE)
         return kafka_client_fail(&self->client, ETIMEDOUT, "nothing was confirmed for 30 s", error);
     return 0;
 }
@@ -266,7 +271,7 @@ static int produce(struct kafka_sink *self, rd_kafka_message_t *messages, size_t
                                                       messages, (int)count);
 
         if (!self->outstanding)
-            self->waiting_since = clock_monotonic();
+            self->last_progress = clock_monotonic();
         self->outstanding += taken;
         if (taken == count)
             return 0;
@@ -276,7 +281,7 @@ static int produce(struct kafka_sink *self, rd_kafka_message_t *messages, size_t
             first++;
         /* Options can make the producer's queue smaller than our window: wait, and go on. */
         bool full = messages[first].err == RD_KAFKA_RESP_ERR__QUEUE_FULL && self->outstanding;
-        int result = kafka_poll(&self->sink, error);
+        int result = collect(self, error);
 
         if (result < 0 || !full)
             return result < 0 ? result : describe_refusal(self, messages[first].err, error);
@@ -286,14 +291,14 @@ static int produce(struct kafka_sink *self, rd_kafka_message_t *messages, size_t
     }
 }
 
-static int kafka_send(struct sink *sink, struct parcel *parcel, struct error *error)
+static int produce_parcel(struct kafka_sink *self, struct parcel *parcel, struct error *error)
 {
     rd_kafka_message_t messages[MESSAGES_AT_ONCE];
     const char *next = parcel->bytes.data;
     int result = 0;
 
     for (size_t first = 0; first < parcel->count && result == 0; first += MESSAGES_AT_ONCE) {
-        size_t count = smaller(parcel->count - first, MESSAGES_AT_ONCE);
+        size_t count = MIN(parcel->count - first, MESSAGES_AT_ONCE);
 
         for (size_t i = 0; i < count; i++) {
             messages[i] = (rd_kafka_message_t){.payload = (void *)next,
@@ -303,9 +308,66 @@ static int kafka_send(struct sink *sink, struct parcel *parcel, struct error *er
                                                ._private = parcel};
             next += messages[i].len + 1;
         }
-        result = produce((struct kafka_sink *)sink, messages, count, error);
+        result = produce(self, messages, count, error);
     }
     return result;
+}
+
+/* How many of the waiting parcels go together: no session's run of them overfills a batch. */
+static size_t flight_size(const struct kafka_sink *self)
+{
+    size_t count = 0;
+
+    for (size_t run = 0; count < self->waiting_count; count++) {
+        const struct parcel *parcel = self->waiting[count];
+        size_t bytes = parcel->bytes.length + parcel->count * RECORD_FRAMING;
+
+        if (count && strcmp(parcel->session, self->waiting[count - 1]->session) != 0)
+            run = 0;
+        if (run && run + bytes > self->batch_size)
+            break;
+        run += bytes;
+    }
+    return count;
+}
+
+/*
+ * Parcels go in flights, each after the last is confirmed. An idempotent producer would hold them
+ * back just as long, but librdkafka 2.0 spins on a whole core while it does.
+ */
+static int launch(struct kafka_sink *self, struct error *error)
+{
+    size_t count = self->outstanding ? 0 : flight_size(self);
+    int result = 0;
+
+    if (!count)
+        return 0;
+    for (size_t i = 0; i < count && result == 0; i++)
+        result = produce_parcel(self, self->waiting[i], error);
+    self->waiting_count -= count;
+    memmove(self->waiting, self->waiting + count, self->waiting_count * sizeof(struct parcel *));
+    /* More is waiting, so there is no point in lingering. */
+    if (self->waiting_count)
+        (void)rd_kafka_flush(self->producer, 1);
+    return result;
+}
+
+static int kafka_send(struct sink *sink, struct parcel *parcel, struct error *error)
+{
+    struct kafka_sink *self = (struct kafka_sink *)sink;
+
+    self->waiting = memory_grow(self->waiting, &self->waiting_capacity, self->waiting_count,
+                                sizeof(struct parcel *));
+    self->waiting[self->waiting_count++] = parcel;
+    return launch(self, error);
+}
+
+static int kafka_poll(struct sink *sink, struct error *error)
+{
+    struct kafka_sink *self = (struct kafka_sink *)sink;
+    int result = collect(self, error);
+
+    return result < 0 ? result : launch(self, error);
 }
 
 static void kafka_free(struct sink *sink)
@@ -315,6 +377,7 @@ static void kafka_free(struct sink *sink)
     stop_producer(self);
     kafka_client_close(&self->client);
     files_close(&sink->wake);
+    free(self->waiting);
     free(self);
 }
 

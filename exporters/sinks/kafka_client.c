@@ -7,8 +7,10 @@
 #include <stdlib.h>
 #include <strings.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
+#include "collector/base/clock.h"
 #include "collector/base/files.h"
 
 enum {
@@ -246,7 +248,13 @@ int kafka_client_start(struct kafka_client *client, rd_kafka_type_t type, rd_kaf
 
     client->problem.message[0] = '\0';
     client->refused = false;
+    /*
+     * librdkafka 2.0 rounds its sleeps down to milliseconds, and spins for the rest: 0.1% of a core
+     * when idle. Its threads inherit this slack, and oversleep instead.
+     */
+    (void)prctl(PR_SET_TIMERSLACK, 2 * MILLISECOND, 0, 0, 0);
     *handle = rd_kafka_new(type, settings, problem, sizeof(problem));
+    (void)prctl(PR_SET_TIMERSLACK, 0, 0, 0, 0);
     if (*handle)
         return 0;
     rd_kafka_conf_destroy(settings);

@@ -66,6 +66,7 @@ def test_the_key_is_the_session_and_the_default_is_ocsf(broker, exporter):
     files = forge.forge_many(exporter.dir, 12, specimen.sandbox_session())
     exporter.start(broker.sink(topic)).wait_delivered(*files)
     assert_topic_equals(broker, topic, files, "ocsf")
+    assert exporter.log() == ""
     places = set(consume(broker.address, topic, "%k %p\n").splitlines())
     assert sorted(place.split()[0] for place in places) == sorted(file.stem for file in files)
 
