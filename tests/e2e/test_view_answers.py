@@ -165,9 +165,29 @@ def test_files_sums_up_bulk_and_names_the_edit_inside_it(plot):
     incident(plot)
     lines = plot.lines("files")
     assert len(lines) < 12
-    assert line_with(lines, "/work/src/unit1.c").split()[:2] == ["created,", "edited"]
+    assert line_with(lines, "/work/src/unit1.c").split()[::2] == ["modified", "sed"]
     assert line_with(lines, "/work/build/").split() == ["30", "created", "/work/build/", "make"]
     assert sum("/work/build/" in line for line in plot.lines("files", "--all")) == 30
+
+
+def test_what_is_done_to_a_cloned_file_is_a_change(plot):
+    shell = plot.run("sh")
+    shell.run("git", "clone", "x").create("/work/a", "/work/b", "/work/c", "/work/.git/index")
+    shell.run("rm", "a").delete("/work/a")
+    shell.run("git", "mv", "b", "d").rename("/work/b", "/work/d")
+    shell.run("git", "gc").delete("/work/.git/index")
+    for number in range(300):
+        shell.run("touch").create(f"/work/{number}")
+    found = changes(plot)
+    assert [found.get(f"/work/{name}") for name in ("a", "b", "c", "d", ".git/index")] == [
+        "deleted",
+        None,
+        "created",
+        "renamed",
+        None,
+    ]
+    assert "rm" in line_with(plot.lines("files"), "deleted")
+    assert len(plot.lines("files")) < 10
 
 
 @pytest.mark.parametrize("asked", ["/work/b", "b", "./work/b"])

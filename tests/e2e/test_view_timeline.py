@@ -115,6 +115,23 @@ def test_an_agent_that_a_tool_started_is_not_folded_into_it(plot):
     assert "create /work/x" in plot.text("timeline")
 
 
+def test_a_tool_call_is_its_note_and_its_command(plot):
+    agent = plot.run("agent")
+    hook = agent.run("atrace", "hook")
+    hook.do("net.connect", flow=1, protocol="unix", path="/run/atrace/notes.sock")
+    noted = plot.note("tool_call", claimed=True, tool="Bash", command="rm a")
+    agent.run("sh", "-c", "rm a").exec("rm", "a").delete("/work/a")
+    plot.note("tool_result", claimed=True)
+    plot.note("tool_call", claimed=True, tool="Bash", command="ls")
+    agent.run("sh", "-c", "ls; :>b").run("ls")
+    assert story(plot)[1:4] == [
+        "note (claimed) tool_call Bash: rm a",
+        f"  run rm a  claimed call #{noted}",
+        "    delete /work/a",
+    ]
+    assert "run sh -c 'ls; :>b'" in plot.text("timeline")
+
+
 def test_a_line_below_another_command_names_its_own(plot):
     shell = plot.run("sh")
     first = shell.run("first")

@@ -113,10 +113,20 @@ static void touch(struct file *file, bool existed)
     file->touched = true;
 }
 
-static void note_edit(struct file *file, const struct run *run)
+/*
+ * To whoever edits, moves or removes a file that was cloned or unpacked earlier, it was already
+ * there. Counting it so keeps `rm` of a cloned file from passing for the end of a temporary one.
+ */
+static void take_as_given(struct file *file, const struct run *run)
 {
-    file->edited |=
-        file->exists && !file->existed && run_responsible(file->run) != run_responsible(run);
+    const struct run *maker = file->run ? file->run->tool : NULL, *changer = run_responsible(run);
+
+    if (file->exists && !file->existed && !file->origin && maker && changer && changer != maker &&
+        program_delivers_files(maker->name) &&
+        (!text_equal(changer->name, maker->name) || names_listed(" rm mv ", changer->verb))) {
+        file->existed = true;
+        file->is_new = file->written = file->has_mode = file->has_owner = false;
+    }
 }
 
 static void credit(struct file *file, const struct event *event, const struct run *run)
@@ -146,7 +156,7 @@ static void create(struct file *file, bool directory, bool link)
 {
     touch(file, false);
     file->exists = file->written = file->is_new = true;
-    file->has_mode = file->has_owner = file->edited = false;
+    file->has_mode = file->has_owner = false;
     file->directory = directory;
     file->link = link;
 }
@@ -254,6 +264,8 @@ static struct file *rename_file(struct changes *changes, const struct event *eve
     if (is_above(from, to) || is_above(to, from))
         return NULL;
     touch(from, true);
+    take_as_given(from, run);
+    take_as_given(to, run);
     if (event_bool(event, FIELD_EXCHANGE)) {
         touch(to, true);
         from->written = to->written = true;
@@ -268,7 +280,6 @@ static struct file *rename_file(struct changes *changes, const struct event *eve
 
     changes->temporary += saves;
     touch(to, saves);
-    note_edit(to, run);
     lose_origin(changes, to, event, run);
     if (from->first_child)
         move_children(changes, &from, &to);
@@ -302,8 +313,8 @@ bool changes_apply(struct changes *changes, const struct event *event, const str
     if (!file || file == changes->root)
         return false;
     changes->latest = file;
-    if (event->type == EVENT_FILE_WRITE)
-        note_edit(file, run);
+    if (event->type != EVENT_FILE_RENAME)
+        take_as_given(file, run);
     credit(file, event, run);
     if (event->type == EVENT_FILE_DELETE)
         return delete_file(changes, file, event, run);

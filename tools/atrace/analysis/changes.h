@@ -30,8 +30,8 @@ struct file {
     uint16_t mode;
     bool touched : 1, existed : 1, exists : 1, written : 1, has_mode : 1, has_owner : 1;
     bool directory : 1, link : 1;
-    bool is_new : 1;     /* what has the name now was made in the range */
-    bool edited : 1;     /* one command created it, and another then wrote to it */
+    bool is_new : 1; /* what has the name now was made in the range */
+
     bool moved_away : 1; /* what had this name lives on under another */
     bool flagged : 1;    /* a finding is about it */
     bool replaced : 1;   /* another has its name now; it stays for what was deleted below it */
@@ -75,3 +75,9 @@ struct file *file_next_upwards(struct file *top, const struct file *file);
 
 /* `path` is `folder`, or lies below it. */
 bool path_is_within(struct text path, struct text folder);
+
+/* Up to and including the last slash. */
+static inline struct text path_folder(struct text path)
+{
+    return text_head(path, path.length - text_basename(path).length);
+}

@@ -15,7 +15,7 @@ struct exchange {
     uint64_t flow;
     struct opening connect, request, question;
     struct buffer name, host; /* of the question, and of the connect */
-    bool carries_dns;
+    bool carries_dns, refused;
 };
 
 static void release(void *exchange)
@@ -66,10 +66,12 @@ static bool absorb_close(struct exchanges *exchanges, const struct exchange *exc
 {
     static const enum field fields[] = {FIELD_HOST, FIELD_RESULT, FIELD_BYTES_SENT,
                                         FIELD_BYTES_RECEIVED};
-    bool has_row = is_current(exchanges, exchange->connect);
+    bool has_row = is_current(exchanges, exchange->connect) && !exchange->refused;
 
     for (size_t i = 0; has_row && i < ARRAY_LENGTH(fields); i++)
         add_outcome(exchanges, &rows[exchange->connect.row], event, fields[i]);
+    if (exchange->refused)
+        return true;
     /* A refusal is told even if its connect is in a fold. */
     if (flow_result_is_failure(event_text(event, FIELD_RESULT)))
         return has_row && !rows[exchange->connect.row].fold;
@@ -137,6 +139,7 @@ void exchanges_begin(struct exchanges *exchanges, const struct event *event, siz
     }
     if (connects) {
         exchange->connect = opening;
+        exchange->refused = event_has(event, FIELD_ERROR);
         exchange->host.length = 0;
         buffer_add_text(&exchange->host, event_text(event, FIELD_HOST));
     } else if (event->type == EVENT_HTTP_REQUEST) {

@@ -278,6 +278,8 @@ static void take_ordinary(struct folding *folding, const struct event *event, st
     struct fold *fold = choose_fold(folding, event, row.run);
     bool changes = event_changes_file(event) && !event_has(event, FIELD_ERROR);
 
+    if (fold && fold->kind == FOLD_INSTALLS)
+        row.run = fold->run;
     if (fold) {
         bool small = join(folding, fold, row);
 

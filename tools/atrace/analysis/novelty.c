@@ -1,5 +1,6 @@
 #include "tools/atrace/analysis/novelty.h"
 
+#include "tools/atrace/analysis/changes.h"
 #include "tools/atrace/analysis/domains.h"
 
 enum {
@@ -35,11 +36,6 @@ static bool is_new(struct sighting sighting, struct text thing, int64_t number, 
 {
     return among_first(sighting, 1, thing, TEXT(""), number) &&
            among_first(sighting, FAMILY_SIZE, TEXT(""), family, -1);
-}
-
-static struct text folder_of(struct text path)
-{
-    return text_head(path, path.length - text_basename(path).length);
 }
 
 /* The first of these fields that the event has a text for. */
@@ -84,7 +80,7 @@ bool novelty_is_unusual(struct novelty *novelty, const struct event *event, cons
     if (event->type == EVENT_FILE_READ)
         return among_first(sighting, 1, subject_of(event), TEXT(""), event_has(event, FIELD_ERROR));
     if (event_has(event, FIELD_ERROR))
-        return is_new(sighting, subject_of(event), -2, folder_of(subject_of(event)));
+        return is_new(sighting, subject_of(event), -2, path_folder(subject_of(event)));
     switch (event->type) {
     case EVENT_PROCESS_EXEC:
         return (event_bool(event, FIELD_MEMFD) || event_bool(event, FIELD_DELETED)) &&

@@ -24,7 +24,8 @@ struct maker {
     const struct file *work_tree;
     struct table folders;
     struct buffer path;
-    bool names_all, names_by_hand, only_by_script;
+    struct outline_room room;
+    struct names by_hand; /* how many files each program changed one by one */
 };
 
 struct text outline_work_tree(struct text cwd)
@@ -62,7 +63,7 @@ static bool is_by_hand(struct maker *maker, const struct file *file)
 
     if (!run || run->changes > HANDFUL_OF_CHANGES)
         return false;
-    if (!run->tool && !maker->only_by_script)
+    if (!run->tool && !maker->room.by_script)
         return true;
     /* These managers run a package's code all over the system as a matter of course. */
     if (!run->package.length || text_starts_with(run->package, "cargo:") ||
@@ -75,7 +76,10 @@ static bool is_by_hand(struct maker *maker, const struct file *file)
 
 static bool is_singular(struct maker *maker, const struct file *file)
 {
-    return maker->names_all || file->flagged || (maker->names_by_hand && is_by_hand(maker, file));
+    if (maker->room.inside == SIZE_MAX || file->flagged)
+        return true;
+    return is_by_hand(maker, file) &&
+           names_entry(&maker->by_hand, file->run->name)->count <= maker->room.by_hand;
 }
 
 static bool is_bulk(struct maker *maker, const struct file *file)
@@ -201,7 +205,7 @@ static struct opening plan_opening(struct maker *maker, const struct folder *fol
         folders += subfolder(maker, child) != NULL;
     }
     /* In the timeline, a folder that the tool made and filled is one thing. */
-    if (maker->only_by_script && files + folders > 1 && file_effect(folder->file) == EFFECT_CREATED)
+    if (maker->room.by_script && files + folders > 1 && file_effect(folder->file) == EFFECT_CREATED)
         return (struct opening){.lines = 1};
     if (files + folders <= room)
         return (struct opening){true, true, files + folders};
@@ -267,26 +271,25 @@ static int compare_paths(const void *a, const void *b)
 void outline_make(struct outline *outline, struct changes *changes, struct text work_tree,
                   struct outline_room room)
 {
-    struct maker maker = {
-        .outline = outline, .names_all = room.inside == SIZE_MAX, .only_by_script = room.by_script};
+    struct maker maker = {.outline = outline, .room = room};
     struct file *root = changes_find(changes, TEXT("/"));
-    size_t by_hand = 0;
 
     *outline = (struct outline){0};
     work_tree = outline_work_tree(work_tree);
     maker.work_tree = work_tree.length ? changes_find(changes, work_tree) : NULL;
     if (maker.work_tree == root)
         maker.work_tree = NULL;
-    for (struct file *file = NULL;
-         room.by_hand && by_hand <= room.by_hand && (file = file_next_upwards(root, file));)
-        by_hand += outline_effect(file) != EFFECT_NONE && is_by_hand(&maker, file);
-    maker.names_by_hand = by_hand && by_hand <= room.by_hand;
+    for (struct file *file = NULL; (file = file_next_upwards(root, file));) {
+        if (is_by_hand(&maker, file) && outline_effect(file) != EFFECT_NONE)
+            names_entry(&maker.by_hand, file->run->name)->count++;
+    }
     count_all(&maker, root);
     open_folders(&maker, maker.work_tree, room.inside, room.inside);
     open_folders(&maker, root, room.outside, 2 * room.outside);
     outline->counts[EFFECT_TEMPORARY] = changes->temporary;
     list_sort(&outline->entries, compare_paths);
     table_free(&maker.folders, free);
+    names_free(&maker.by_hand);
     buffer_free(&maker.path);
 }
 

@@ -10,7 +10,7 @@
 struct outline_room {
     size_t inside;  /* lines for the bulk of the work tree */
     size_t outside; /* lines for the bulk elsewhere; twice that to show where it lies at all */
-    size_t by_hand; /* if no more than these were changed one by one, each is named */
+    size_t by_hand; /* a program that changed no more than these, one by one, has each named */
     bool by_script; /* instead, only a package's script counts as changing files one by one */
 };
 

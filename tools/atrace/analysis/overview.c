@@ -42,8 +42,10 @@ static enum remark_kind remark_kind_of(const struct event *event)
 {
     struct text kind = event_text(event, FIELD_KIND);
 
+    /* A missing route is no refusal; the flows tell of it. */
     if (event_has(event, FIELD_ERROR))
-        return REMARK_REFUSAL;
+        return text_contains(event_text(event, FIELD_ERROR), "UNREACH") ? REMARK_KIND_COUNT
+                                                                        : REMARK_REFUSAL;
     switch (event->type) {
     case EVENT_PROCESS_EXEC:
         return event_bool(event, FIELD_MEMFD) || event_bool(event, FIELD_DELETED)

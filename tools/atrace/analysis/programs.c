@@ -26,6 +26,11 @@ static bool is_tool(struct text family)
     return names_listed(tools_with_verbs, family) || names_listed(tools, family);
 }
 
+bool program_delivers_files(struct text name)
+{
+    return names_listed(" git hg tar unzip rsync ", name);
+}
+
 static struct text word_at(struct value argv, size_t index)
 {
     return index < argv.length ? value_as_text(argv.items[index]) : TEXT("");

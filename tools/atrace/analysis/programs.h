@@ -18,5 +18,8 @@ struct program_guess {
     enum program_kind kind;
 };
 
+/* It brings in files that existed elsewhere, as git and tar do. */
+bool program_delivers_files(struct text name);
+
 /* The texts point into `event`, which is an exec or whatever else introduces a process. */
 struct program_guess program_guess(const struct event *event);

@@ -59,6 +59,6 @@ static int compare_changes(const void *a, const void *b)
 void ranking_outline(struct outline *outline, struct overview *overview)
 {
     outline_make(outline, &overview->changes, processes_work_tree(&overview->processes),
-                 (struct outline_room){.inside = 2, .outside = 3, .by_hand = 200});
+                 (struct outline_room){.inside = 2, .outside = 3, .by_hand = 10});
     list_sort(&outline->entries, compare_changes);
 }

@@ -49,7 +49,7 @@ static void print_totals(const struct view *view, const struct outline *outline,
 
 static void show_changes(struct view *view)
 {
-    static const struct outline_room usual = {.inside = 12, .outside = 12, .by_hand = 200};
+    static const struct outline_room usual = {.inside = 12, .outside = 12, .by_hand = 100};
     struct overview *overview = &view->overview;
     bool all = view->json || invocation_flag(view->invocation, "all");
     struct grid grid = {.columns = change_columns};

@@ -157,6 +157,7 @@ static void add_findings(struct screen *screen, struct list *findings)
         if (line) {
             terminal_add_text(&line->lead, level_style(level_of(level)), level);
             add_text(&line->body, ": ", kept_event_text(finding, FIELD_TITLE));
+            add_text(&line->extra, ": ", kept_event_text(finding, FIELD_DETAIL));
             if (rule->count > 1)
                 terminal_printf(&line->aside, STYLE_PLAIN, " ×%llu",
                                 (unsigned long long)rule->count);
@@ -229,8 +230,8 @@ static void add_peer(struct screen_line *line, const struct peer *peer)
     if (peer->sent || peer->received) {
         buffer_add_string(&line->body, ", sent ");
         units_add_size(&line->body, peer->sent);
-        buffer_add_string(&line->body, ", got ");
-        units_add_size(&line->body, peer->received);
+        buffer_add_string(&line->extra, ", received ");
+        units_add_size(&line->extra, peer->received);
     }
     add_who(line, peer->run);
     add_seq(line, peer->seq);

@@ -117,10 +117,13 @@ static void add_run_aside(struct narrator *narrator, const struct story_line *li
 
 static void add_save(struct buffer *out, const struct event *event)
 {
-    escape_terminal(out, event_text(event, FIELD_PATH));
+    struct text path = event_text(event, FIELD_PATH), from = event_text(event, FIELD_FROM);
+
+    escape_terminal(out, path);
     terminal_style(out, STYLE_DIM);
     buffer_add_string(out, " (renamed from ");
-    escape_terminal(out, event_text(event, FIELD_FROM));
+    escape_terminal(out,
+                    text_equal(path_folder(from), path_folder(path)) ? text_basename(from) : from);
     buffer_add_char(out, ')');
     terminal_style(out, STYLE_PLAIN);
 }
@@ -182,7 +185,7 @@ static void add_fold_counts(struct buffer *out, const struct fold *fold)
     add_part(out, fold->commands, "command");
     add_names(out, " (", &fold->programs, ")");
     add_names(out, ", scripts of ", &fold->scripts, "");
-    add_part(out, fold->failures, "failure");
+    add_part(out, fold->failures, "non-zero exit");
     add_part(out, fold->forks, "more fork");
     add_part(out, fold->connections, "more connection");
     add_part(out, fold->lookups, "more look-up");

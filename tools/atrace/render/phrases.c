@@ -132,10 +132,7 @@ void phrase_change(struct buffer *out, const struct outline_entry *entry)
     if (entry->sums_up)
         phrase_effects(out, entry->counts);
     else
-        terminal_add_text(out, effect_style(effect),
-                          effect == EFFECT_CREATED && entry->file->edited
-                              ? TEXT("created, edited")
-                              : text_of(effect_names[effect]));
+        terminal_add_text(out, effect_style(effect), text_of(effect_names[effect]));
 }
 
 void phrase_changed_path(struct buffer *out, const struct outline_entry *entry)
@@ -250,8 +247,7 @@ void record_change(struct record *record, const struct outline_entry *entry)
     }
     record_string(record, "change", effect_names[file_effect(file)]);
     record_bool(record, "directory", file->directory);
-    if (file->edited)
-        record_bool(record, "edited", true);
+
     if (file->origin) {
         record_string(record, "from", file->origin);
         record_bool(record, "modified", file->written);

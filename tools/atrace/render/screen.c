@@ -48,9 +48,9 @@ static uint64_t trim(struct screen *screen)
     }
 }
 
-static bool overflows(const struct screen_line *line)
+static bool overflows(const struct screen_line *line, size_t extra)
 {
-    return terminal_width() && LABEL_WIDTH + terminal_measure(buffer_text(&line->lead)) +
+    return terminal_width() && LABEL_WIDTH + extra + terminal_measure(buffer_text(&line->lead)) +
                                        terminal_measure(buffer_text(&line->body)) +
                                        terminal_measure(buffer_text(&line->aside)) >
                                    terminal_width();
@@ -72,7 +72,9 @@ static void print_section(struct section *section, uint64_t *spare)
             buffer_add_string(&line->aside, " more");
             terminal_style(&line->aside, STYLE_PLAIN);
         }
-        if (*spare && line->aside.length && overflows(line)) {
+        if (!overflows(line, terminal_measure(buffer_text(&line->extra))))
+            buffer_add_text(&line->body, buffer_text(&line->extra));
+        if (*spare && line->aside.length && overflows(line, 0)) {
             --*spare;
             terminal_print_with_aside(&out, &line->body, &(struct buffer){0}, line->elision);
             terminal_add_spaces(&out, LABEL_WIDTH);
@@ -93,6 +95,7 @@ void screen_print(struct screen *screen)
             buffer_free(&section->lines[i].lead);
             buffer_free(&section->lines[i].body);
             buffer_free(&section->lines[i].aside);
+            buffer_free(&section->lines[i].extra);
         }
     }
 }

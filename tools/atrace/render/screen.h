@@ -11,6 +11,7 @@ enum {
 
 struct screen_line {
     struct buffer lead, body, aside; /* an aside that does not fit gets a line that is left over */
+    struct buffer extra;             /* follows the body, if all of it fits */
     enum elision elision;
 };
 
