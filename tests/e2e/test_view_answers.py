@@ -7,6 +7,7 @@ import pytest
 from harness import forge
 from harness.commands import atrace
 from harness.plot import Plot, build, crowd, incident
+from harness.terminal import on_terminal
 
 TRACEPARENT = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01"
 
@@ -29,6 +30,13 @@ def test_the_incident_is_plain_from_the_summary(plot):
     assert "critical" in line_with(lines, "Findings")
     assert ".npmrc" not in "".join(lines)
     assert len(plot.lines("timeline")) <= 40
+
+
+def test_a_narrow_summary_keeps_the_deed_and_the_package(plot):
+    incident(plot)
+    lines = on_terminal("summary", plot.file, NO_COLOR="1").splitlines()
+    assert len(lines) < 24
+    assert "Credentials read, then a connection  by pad  #" in line_with(lines, "Findings")
 
 
 def test_a_crowded_summary_still_fits_and_says_what_it_left_out(plot):

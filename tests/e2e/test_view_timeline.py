@@ -43,8 +43,7 @@ def test_a_build_folds_to_a_few_lines(plot):
     build(plot.run("sh")).exit()
     assert story(plot)[1:] == [
         "  run make",
-        "    … 60 commands (cc ×30, as ×30), 30 temporary files",
-        "    … 30 created in /work/build/",
+        "    … 30 created in /work/build/; 60 commands (cc ×30, as ×30), 30 temporary files",
     ]
 
 
@@ -115,7 +114,7 @@ def test_an_agent_that_a_tool_started_is_not_folded_into_it(plot):
     assert "create /work/x" in plot.text("timeline")
 
 
-def test_a_tool_call_is_its_note_and_its_command(plot):
+def test_a_tool_call_that_ran_as_announced_takes_one_line(plot):
     agent = plot.run("agent")
     hook = agent.run("atrace", "hook")
     hook.do("net.connect", flow=1, protocol="unix", path="/run/atrace/notes.sock")
@@ -124,11 +123,7 @@ def test_a_tool_call_is_its_note_and_its_command(plot):
     plot.note("tool_result", claimed=True)
     plot.note("tool_call", claimed=True, tool="Bash", command="ls")
     agent.run("sh", "-c", "ls; :>b").run("ls")
-    assert story(plot)[1:4] == [
-        "note (claimed) tool_call Bash: rm a",
-        f"  run rm a  claimed call #{noted}",
-        "    delete /work/a",
-    ]
+    assert story(plot)[1:3] == [f"  run rm a  claimed call #{noted} (Bash)", "    delete /work/a"]
     assert "run sh -c 'ls; :>b'" in plot.text("timeline")
 
 
@@ -224,7 +219,7 @@ def test_follow_shows_new_events_and_ends_with_the_session(plot, tmp_path):
         assert follower.wait(PATIENCE) == 0
     finally:
         follower.kill()
-    assert re.search(r"run make\n.*60 commands.*\n.*\n.*exit status 3", output.read_text())
+    assert re.search(r"run make\n.*60 commands.*\n.*exit status 3", output.read_text())
 
 
 def test_replay_keeps_recorded_time_and_skips_idle_time(plot):

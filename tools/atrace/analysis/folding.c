@@ -18,12 +18,14 @@ enum {
     DEEPEST = 24,
     ANCESTORS_REVEALED = 6,
     SHAPE_LIMIT = 256,
+    RECENT_ROWS = 16,
+    BARE_NOTE = 1, /* the mark of a note without words of its own */
 };
 
 /* A fold with more members than this is large. */
 static const uint64_t largest_small[] = {
     [FOLD_TOOL] = 6,  [FOLD_OVERFLOW] = 40, [FOLD_INSTALLS] = 5,
-    [FOLD_SETUP] = 0, [FOLD_RECIPES] = 8,
+    [FOLD_SETUP] = 3, [FOLD_RECIPES] = 8,
 };
 
 /* What is known of one run. */
@@ -170,11 +172,27 @@ static void pin(struct folding *folding, struct row row)
     add_row(folding, row);
 }
 
+/* Drops the newest of the last few rows that has the mark, and the seq or else the run. */
+static void drop_recent(struct folding *folding, struct row like)
+{
+    for (size_t age = 1; age <= RECENT_ROWS && age <= folding->count; age++) {
+        struct row *row = &folding->rows[folding->count - age];
+
+        if (row->mark == like.mark && (like.seq ? row->seq == like.seq : row->run == like.run)) {
+            row->dropped = true;
+            return;
+        }
+    }
+}
+
 static void take_exec(struct folding *folding, const struct event *event, struct row row,
                       struct fold *outer)
 {
     const struct run *run = row.run;
 
+    /* A command that is just what a note announced says so itself. */
+    if (run_begins_call(run) && !run->by_traceparent && run->call->started)
+        drop_recent(folding, (struct row){.seq = run->call->seq, .mark = BARE_NOTE});
     if (run->parent && run_only_wraps(run->parent, run))
         step_of(folding, run->parent)->redundant = true;
     if (run->kind == PROGRAM_SHEBANG || run->kind == PROGRAM_MESSENGER)
@@ -250,14 +268,14 @@ static struct fold *choose_fold(struct folding *folding, const struct event *eve
     return step->burst > BURST_SHOWN ? overflow_of(folding, run, event->time) : NULL;
 }
 
-/* A file's path as a number, to recognise it in a row without keeping it. */
+/* A path or a host's name as a number, to recognise it in a row without keeping it. */
 static uint32_t mark_of(struct text path)
 {
     uint32_t mark = 2166136261;
 
     for (size_t i = 0; i < path.length; i++)
         mark = (mark ^ (uint8_t)path.data[i]) * 16777619;
-    return mark ?: 1;
+    return mark > BARE_NOTE ? mark : mark + BARE_NOTE + 1;
 }
 
 /* Writing a temporary file and renaming it into place is one edit, and gets one row. */
@@ -267,7 +285,7 @@ static void merge_save(struct folding *folding, const struct event *event, struc
     size_t first = folding->count;
 
     while (first > 0 && folding->rows[first - 1].run == row->run &&
-           folding->rows[first - 1].file_mark == mark && !row->saves)
+           folding->rows[first - 1].mark == mark && !row->saves)
         row->saves = folding->rows[--first].creates;
     for (size_t i = first; row->saves && i < folding->count; i++)
         folding->rows[i].dropped = true;
@@ -295,7 +313,7 @@ static void take_ordinary(struct folding *folding, const struct event *event, st
     if (changes && event->type == EVENT_FILE_RENAME) {
         merge_save(folding, event, &row);
     } else if (changes) {
-        row.file_mark = mark_of(event_text(event, FIELD_PATH));
+        row.mark = mark_of(event_text(event, FIELD_PATH));
         row.creates = event_bool(event, FIELD_CREATED);
     }
     row.fold = fold;
@@ -308,7 +326,19 @@ static void take_event(struct folding *folding, const struct event *event, struc
 
     if (exchanges_absorb(&folding->exchanges, event, folding->rows))
         return;
-    if (novelty_is_unusual(&folding->novelty, event, row.run))
+    if (event->type == EVENT_AGENT_NOTE) {
+        row.mark = event_knows(event, FIELD_TEXT) ? 0 : BARE_NOTE;
+        row.run = row.run && row.run->kind == PROGRAM_MESSENGER ? run_before(row.run) : row.run;
+    } else if (event->type == EVENT_DNS_QUERY) {
+        row.mark = mark_of(event_text(event, FIELD_NAME));
+    }
+    bool unusual = novelty_is_unusual(&folding->novelty, event, row.run);
+
+    /* Inside a fold, a connect's row stands for the look-up of its host too. */
+    if (unusual && event->type == EVENT_NET_CONNECT && step_of(folding, row.run)->within)
+        drop_recent(folding,
+                    (struct row){.run = row.run, .mark = mark_of(event_text(event, FIELD_HOST))});
+    if (unusual)
         pin(folding, row);
     else
         take_ordinary(folding, event, row);
@@ -321,13 +351,10 @@ static void take_event(struct folding *folding, const struct event *event, struc
 /* The notes themselves are the news, not how they were delivered, nor that a call is over. */
 static bool is_bookkeeping(const struct event *event, const struct run *run)
 {
-    if (event->type == EVENT_NET_CONNECT)
-        return run && run->kind == PROGRAM_MESSENGER && !event_has(event, FIELD_ERROR) &&
-               text_contains(event_text(event, FIELD_PATH), "atrace");
     if (event->type == EVENT_AGENT_NOTE)
         return text_is(event_text(event, FIELD_KIND), "tool_result") &&
                !event_knows(event, FIELD_TEXT);
-    return event->type == EVENT_SESSION_CLEANUP;
+    return event->type == EVENT_SESSION_CLEANUP || run_delivers_note(run, event);
 }
 
 void folding_apply(struct folding *folding, const struct event *event, const struct actor *actor,

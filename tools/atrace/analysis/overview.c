@@ -106,7 +106,7 @@ const struct run *overview_apply(struct overview *overview, const struct walk *w
     const struct actor *actor = processes_apply(&overview->processes, event, walk->tie);
     const struct run *run = actor ? actor->run : NULL;
 
-    if (parts & OVERVIEW_FLOWS)
+    if (parts & OVERVIEW_FLOWS && !run_delivers_note(run, event))
         flows_apply(&overview->flows, event, run, walk->in_range);
     if (event->type == EVENT_SESSION_END)
         overview->end = overview_keep(overview, event, run);

@@ -242,6 +242,13 @@ bool run_only_wraps(const struct run *run, const struct run *inner)
     return !script.length && text_equal(program, inner->name);
 }
 
+bool run_delivers_note(const struct run *run, const struct event *event)
+{
+    return run && run->kind == PROGRAM_MESSENGER && event->type == EVENT_NET_CONNECT &&
+           !event_has(event, FIELD_ERROR) &&
+           text_ends_with(event_text(event, FIELD_PATH), "/notes.sock");
+}
+
 const struct run *run_responsible(const struct run *run)
 {
     return run && run->tool && !run->package.length ? run->tool : run;

@@ -72,6 +72,9 @@ bool run_begins_script(const struct run *run);
 /* It is the shell of a tool call or of a package's script, and `inner` is all that it was given. */
 bool run_only_wraps(const struct run *run, const struct run *inner);
 
+/* The event is `atrace hook` or `atrace note` reaching the socket for notes. */
+bool run_delivers_note(const struct run *run, const struct event *event);
+
 /* Whom to name for what `run` did: the tool that it is part of, unless a package's script ran it.
  */
 const struct run *run_responsible(const struct run *run);

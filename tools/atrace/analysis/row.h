@@ -9,7 +9,7 @@ struct row {
     const struct run *run;   /* whose event it is; for an exec, the command that it began */
     struct fold *fold;       /* if there is one, the row is shown only if that is small */
     struct outcome *outcome; /* or NULL */
-    uint32_t file_mark;      /* stands for the path of a file operation */
+    uint32_t mark;           /* by which a later event knows that it says the same */
     bool sums_up;            /* it stands for its fold, and is shown only if that is large */
     bool dropped;            /* another row says it all */
     bool creates;

@@ -14,20 +14,35 @@
 enum {
     SHORT_ID = 12,
     NAMES_LISTED = 12,
+    SUMS_SHOWN = 3,      /* of folders */
     COMMAND_LIMIT = 200, /* bytes, so that a script given to sh -c does not fill the screen */
 };
 
 static void add_seq(struct screen_line *line, uint64_t seq)
 {
-    terminal_printf(&line->aside, STYLE_DIM, "  #%llu", (unsigned long long)seq);
+    terminal_printf(&line->end, STYLE_DIM, "  #%llu", (unsigned long long)seq);
+}
+
+/* left-pad, of npm:left-pad@1.0.0 */
+static struct text package_name(struct text label)
+{
+    text_split(&label, ':');
+    const char *version = label.length > 1 ? memrchr(label.data + 1, '@', label.length - 1) : NULL;
+
+    return version ? text_head(label, (size_t)(version - label.data)) : label;
 }
 
 static void add_who(struct screen_line *line, const struct run *run)
 {
-    if (run) {
-        terminal_add_text(&line->aside, STYLE_DIM, TEXT("  by "));
-        phrase_who(&line->aside, run);
-    }
+    if (!run)
+        return;
+    terminal_add_text(&line->who, STYLE_DIM, TEXT("  by "));
+    phrase_who(&line->who, run);
+    terminal_add_text(&line->brief_who, STYLE_DIM, TEXT("  by "));
+    if (run->package.length)
+        terminal_add_text(&line->brief_who, STYLE_MAGENTA, package_name(run->package));
+    else
+        escape_terminal(&line->brief_who, run->name);
 }
 
 static void add_text(struct buffer *out, const char *before, struct text text)
@@ -90,8 +105,8 @@ static void add_session(struct screen *screen, const struct view *view)
         add_text(&line->body, " ", value_as_text(sandbox->labels.items[2 * i]));
         add_text(&line->body, "=", value_as_text(sandbox->labels.items[2 * i + 1]));
     }
-    buffer_add_string(&line->aside, "  ");
-    add_state(&line->aside, view);
+    buffer_add_string(&line->end, "  ");
+    add_state(&line->end, view);
     line = screen_add_line(screen);
     if (overview->events) {
         words_add_date(&line->body, overview->first_time);
@@ -159,7 +174,7 @@ static void add_findings(struct screen *screen, struct list *findings)
             add_text(&line->body, ": ", kept_event_text(finding, FIELD_TITLE));
             add_text(&line->extra, ": ", kept_event_text(finding, FIELD_DETAIL));
             if (rule->count > 1)
-                terminal_printf(&line->aside, STYLE_PLAIN, " ×%llu",
+                terminal_printf(&line->body, STYLE_PLAIN, " ×%llu",
                                 (unsigned long long)rule->count);
             add_who(line, finding->run);
             add_seq(line, finding->seq);
@@ -228,8 +243,8 @@ static void add_peer(struct screen_line *line, const struct peer *peer)
         }
     }
     if (peer->sent || peer->received) {
-        buffer_add_string(&line->body, ", sent ");
-        units_add_size(&line->body, peer->sent);
+        buffer_add_string(&line->extra, ", sent ");
+        units_add_size(&line->extra, peer->sent);
         buffer_add_string(&line->extra, ", received ");
         units_add_size(&line->extra, peer->received);
     }
@@ -270,6 +285,7 @@ static void add_network(struct screen *screen, struct overview *overview)
 static void add_files(struct screen *screen, struct overview *overview)
 {
     struct outline outline;
+    size_t sums = 0;
 
     ranking_outline(&outline, overview);
     screen_begin_section(screen, "Files", 5);
@@ -281,16 +297,23 @@ static void add_files(struct screen *screen, struct overview *overview)
     for (size_t i = 0; i < outline.entries.count; i++) {
         const struct outline_entry *entry = outline.entries.items[i];
 
+        if (entry->sums_up && ++sums > SUMS_SHOWN) {
+            screen_add_unseen(screen, 1);
+            continue;
+        }
         if (!(line = screen_add_line(screen)))
             continue;
         phrase_change(&line->lead, entry);
         buffer_add_string(&line->lead, entry->sums_up ? " in " : " ");
         phrase_changed_path(&line->body, entry);
         line->elision = ELIDE_MIDDLE;
-        terminal_add_text(&line->aside, STYLE_DIM, TEXT("  by "));
-        phrase_changer(&line->aside, entry);
-        if (!entry->sums_up)
+        if (entry->sums_up) {
+            terminal_add_text(&line->who, STYLE_DIM, TEXT("  by "));
+            phrase_changer(&line->who, entry);
+        } else {
+            add_who(line, run_responsible(entry->file->run));
             add_seq(line, entry->file->seq);
+        }
     }
     outline_free(&outline);
 }

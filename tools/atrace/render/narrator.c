@@ -133,8 +133,8 @@ static void print_event(struct narrator *narrator, const struct story_line *line
     const struct event *event = line->event;
     bool is_run = row_begins_run(&line->row);
     const char *verb = line->row.saves ? "write" : describe_verb(event);
-    bool has_path =
-        event_knows(event, FIELD_PATH) && !line->row.saves && !event_has(event, FIELD_ERROR);
+    bool has_path = (event_changes_file(event) || event->type == EVENT_FILE_READ) &&
+                    !line->row.saves && !event_has(event, FIELD_ERROR);
 
     begin_line(narrator, line);
     terminal_add_text(&narrator->line, describe_style(event), text_of(verb));
@@ -194,35 +194,54 @@ static void add_fold_counts(struct buffer *out, const struct fold *fold)
     add_part(out, fold->others, "other event");
 }
 
-static void print_fold_line(struct narrator *narrator, const struct story_line *line,
-                            enum elision elision)
+static bool has_room(const struct narrator *narrator)
 {
-    add_owner(narrator, line);
-    end_line(narrator, elision);
+    return !terminal_width() || terminal_measure(buffer_text(&narrator->line)) +
+                                        terminal_measure(buffer_text(&narrator->details)) +
+                                        terminal_measure(buffer_text(&narrator->aside)) <
+                                    terminal_width();
 }
 
+static void begin_fold_line(struct narrator *narrator, const struct story_line *line)
+{
+    begin_line(narrator, line);
+    terminal_add_text(&narrator->line, STYLE_DIM, TEXT("… "));
+    add_owner(narrator, line);
+}
+
+/* The counts have a line of their own, unless there is just one line of files to share. */
 static void print_fold(struct narrator *narrator, const struct story_line *line)
 {
-    const struct fold *fold = line->row.fold;
+    const struct list *entries = &line->row.fold->outline.entries;
+    struct buffer counts = {0};
+    size_t file_lines = 0;
 
-    add_fold_counts(&narrator->details, fold);
-    if (narrator->details.length) {
-        begin_line(narrator, line);
-        terminal_add_text(&narrator->line, STYLE_DIM, TEXT("… "));
-        print_fold_line(narrator, line, ELIDE_END);
+    for (size_t i = 0; i < entries->count; i++)
+        file_lines += !fold_entry_stands_out(entries->items[i]);
+    add_fold_counts(&counts, line->row.fold);
+    if (counts.length && file_lines != 1) {
+        begin_fold_line(narrator, line);
+        buffer_add_text(&narrator->details, buffer_text(&counts));
+        end_line(narrator, ELIDE_END);
     }
-    for (size_t i = 0; i < fold->outline.entries.count; i++) {
-        const struct outline_entry *entry = fold->outline.entries.items[i];
+    for (size_t i = 0; i < entries->count; i++) {
+        const struct outline_entry *entry = entries->items[i];
 
         if (fold_entry_stands_out(entry))
             continue;
-        begin_line(narrator, line);
-        terminal_add_text(&narrator->line, STYLE_DIM, TEXT("… "));
+        begin_fold_line(narrator, line);
         phrase_change(&narrator->line, entry);
         buffer_add_string(&narrator->line, entry->sums_up ? " in " : " ");
         phrase_changed_path(&narrator->details, entry);
-        print_fold_line(narrator, line, ELIDE_MIDDLE);
+        bool shares = counts.length && file_lines == 1 && has_room(narrator);
+
+        if (shares) {
+            buffer_add_string(&narrator->details, "; ");
+            buffer_add_text(&narrator->details, buffer_text(&counts));
+        }
+        end_line(narrator, shares ? ELIDE_END : ELIDE_MIDDLE);
     }
+    buffer_free(&counts);
 }
 
 static void record_fold(struct record *record, const char *session, const struct row *row)

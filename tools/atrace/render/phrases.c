@@ -46,9 +46,22 @@ void phrase_origin(struct buffer *out, const struct run *run, const struct run *
         terminal_add_text(out, STYLE_MAGENTA, TEXT("  script of "));
         terminal_add_text(out, STYLE_MAGENTA, run->package);
     }
-    if (run->call && !(above && above->call == run->call))
-        terminal_printf(out, STYLE_BLUE, "  %scall #%llu", run->call->claimed ? "claimed " : "",
-                        (unsigned long long)run->call->seq);
+    if (!run->call || (above && above->call == run->call))
+        return;
+    terminal_style(out, STYLE_BLUE);
+    buffer_add_string(out, run->call->claimed ? "  claimed call" : "  call");
+    buffer_printf(out, " #%llu", (unsigned long long)run->call->seq);
+    /* An agent's ids are long, and on a terminal the command needs the room more. */
+    if (!terminal_width() && (run->call->tool.length || run->call->id.length)) {
+        size_t start = out->length + 2;
+
+        buffer_add_string(out, " (");
+        escape_terminal(out, run->call->tool);
+        words_separate(out, start, run->call->id.length ? " " : "");
+        escape_terminal(out, run->call->id);
+        buffer_add_char(out, ')');
+    }
+    terminal_style(out, STYLE_PLAIN);
 }
 
 void phrase_holders(struct buffer *out, const struct secret *secret)

@@ -48,12 +48,42 @@ static uint64_t trim(struct screen *screen)
     }
 }
 
-static bool overflows(const struct screen_line *line, size_t extra)
+static size_t columns_of(const struct buffer *part)
 {
-    return terminal_width() && LABEL_WIDTH + extra + terminal_measure(buffer_text(&line->lead)) +
-                                       terminal_measure(buffer_text(&line->body)) +
-                                       terminal_measure(buffer_text(&line->aside)) >
-                                   terminal_width();
+    return terminal_measure(buffer_text(part));
+}
+
+/* A line that is too long even in brief may take one of the `spare` ones. */
+static void print_line(struct buffer *out, struct screen_line *line, uint64_t *spare)
+{
+    size_t width = terminal_width() ?: SIZE_MAX;
+    size_t needed =
+        LABEL_WIDTH + columns_of(&line->lead) + columns_of(&line->body) + columns_of(&line->end);
+    struct buffer *aside = needed + columns_of(&line->who) > width && line->brief_who.length
+                               ? &line->brief_who
+                               : &line->who;
+
+    needed += columns_of(aside);
+    buffer_add_text(out, buffer_text(&line->lead));
+    buffer_add_text(aside, buffer_text(&line->end));
+    if (needed + columns_of(&line->extra) <= width)
+        buffer_add_text(&line->body, buffer_text(&line->extra));
+    if (needed > width && *spare && line->body.length) {
+        --*spare;
+        if (aside->length) {
+            terminal_print_with_aside(out, &line->body, &(struct buffer){0}, line->elision);
+        } else {
+            struct text body = buffer_text(&line->body);
+            size_t length =
+                terminal_row_length(body, width > columns_of(out) ? width - columns_of(out) : 0);
+
+            buffer_add_text(out, text_head(body, length));
+            terminal_print(out);
+            memmove(line->body.data, body.data + length, line->body.length -= length);
+        }
+        terminal_add_spaces(out, LABEL_WIDTH);
+    }
+    terminal_print_with_aside(out, &line->body, aside, line->elision);
 }
 
 static void print_section(struct section *section, uint64_t *spare)
@@ -64,24 +94,25 @@ static void print_section(struct section *section, uint64_t *spare)
         struct screen_line *line = &section->lines[i];
 
         terminal_printf(&out, STYLE_BOLD, "%-*s", LABEL_WIDTH, i ? "" : section->label);
-        buffer_add_text(&out, buffer_text(&line->lead));
         if (i + 1 == section->shown && section->count > section->shown) {
-            terminal_style(&line->aside, STYLE_BOLD);
-            buffer_add_string(&line->aside, "  +");
-            words_add_number(&line->aside, section->count - section->shown);
-            buffer_add_string(&line->aside, " more");
-            terminal_style(&line->aside, STYLE_PLAIN);
+            terminal_style(&line->end, STYLE_BOLD);
+            buffer_add_string(&line->end, "  +");
+            words_add_number(&line->end, section->count - section->shown);
+            buffer_add_string(&line->end, " more");
+            terminal_style(&line->end, STYLE_PLAIN);
         }
-        if (!overflows(line, terminal_measure(buffer_text(&line->extra))))
-            buffer_add_text(&line->body, buffer_text(&line->extra));
-        if (*spare && line->aside.length && overflows(line, 0)) {
-            --*spare;
-            terminal_print_with_aside(&out, &line->body, &(struct buffer){0}, line->elision);
-            terminal_add_spaces(&out, LABEL_WIDTH);
-        }
-        terminal_print_with_aside(&out, &line->body, &line->aside, line->elision);
+        print_line(&out, line, spare);
     }
     buffer_free(&out);
+}
+
+static void free_line(struct screen_line *line)
+{
+    struct buffer *parts[] = {&line->lead, &line->body,      &line->extra,
+                              &line->who,  &line->brief_who, &line->end};
+
+    for (size_t i = 0; i < ARRAY_LENGTH(parts); i++)
+        buffer_free(parts[i]);
 }
 
 void screen_print(struct screen *screen)
@@ -91,11 +122,7 @@ void screen_print(struct screen *screen)
     for (struct section *section = screen->sections; section < screen->sections + screen->count;
          section++) {
         print_section(section, &spare);
-        for (size_t i = 0; i < SECTION_LINES; i++) {
-            buffer_free(&section->lines[i].lead);
-            buffer_free(&section->lines[i].body);
-            buffer_free(&section->lines[i].aside);
-            buffer_free(&section->lines[i].extra);
-        }
+        for (size_t i = 0; i < SECTION_LINES; i++)
+            free_line(&section->lines[i]);
     }
 }

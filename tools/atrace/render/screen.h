@@ -9,9 +9,11 @@ enum {
     SECTION_LINES = 12,
 };
 
+/* Its parts, from left to right. Where it is too long, `extra` goes, then `who`, then the body. */
 struct screen_line {
-    struct buffer lead, body, aside; /* an aside that does not fit gets a line that is left over */
-    struct buffer extra;             /* follows the body, if all of it fits */
+    struct buffer lead, body, extra;
+    struct buffer who, brief_who; /* the second stands in for the first */
+    struct buffer end;
     enum elision elision;
 };
 

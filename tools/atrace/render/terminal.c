@@ -213,8 +213,7 @@ void terminal_print(struct buffer *line)
     terminal_print_uncut(line);
 }
 
-/* How many bytes of `line` go into `columns`: up to a space, unless that wastes half the row. */
-static size_t row_length(struct text line, size_t columns)
+size_t terminal_row_length(struct text line, size_t columns)
 {
     size_t after_space = 0;
     struct text rest = line;
@@ -240,7 +239,8 @@ void terminal_print_wrapped(struct buffer *line, size_t indent)
     if (indent > terminal.width / 2)
         indent = terminal.width / 2;
     for (size_t margin = 0; margin == 0 || rest.length; margin = indent ? indent : 1) {
-        size_t length = terminal.width ? row_length(rest, terminal.width - margin) : rest.length;
+        size_t length =
+            terminal.width ? terminal_row_length(rest, terminal.width - margin) : rest.length;
 
         terminal_add_spaces(&row, margin);
         buffer_add_text(&row, text_head(rest, length));

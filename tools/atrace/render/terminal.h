@@ -51,6 +51,9 @@ void terminal_add_spaces(struct buffer *out, size_t count);
 /* The columns that a line takes: styles take none, wide characters two. */
 size_t terminal_measure(struct text line);
 
+/* How many bytes of `line` go into `columns`: up to a space, unless that wastes half of them. */
+size_t terminal_row_length(struct text line, size_t columns);
+
 /* Appends `line`, shortened with an ellipsis if it takes more than `columns`. */
 void terminal_add_fitted(struct buffer *out, struct text line, size_t columns,
                          enum elision elision);
