@@ -399,6 +399,7 @@ bool record_decode(const struct decoder *decoder, struct text record, struct dec
     job.event->process = record_process(&head.actor);
     decoded->names_program = decoded->is_stillborn = false;
     decoded->came_from = 0;
+    decoded->segment = (struct segment){.bytes = TEXT("")};
     if (head.actor.flags & ACTOR_SETUP && head.kind != EVENT_GAP)
         event_set_bool(job.event, FIELD_SETUP, true);
     return decode_body(&job, &head) && !job.bytes.failed;

@@ -132,22 +132,22 @@ void collector_note(struct collector *collector, struct event *event)
     collector_count(collector, event);
 }
 
-static void derive_for_boot(const struct collector *collector, uint64_t number, uint8_t hash[16])
+static void derive_for_boot(const struct collector *collector, uint64_t cgroup_id,
+                            uint64_t generation, uint8_t hash[16])
 {
-    uint8_t input[JOURNAL_BOOT_SIZE + sizeof(number)];
+    uint64_t input[2 + JOURNAL_BOOT_SIZE / sizeof(uint64_t)] = {cgroup_id, generation};
 
-    memcpy(input, collector->instance.header.boot, JOURNAL_BOOT_SIZE);
-    memcpy(input + JOURNAL_BOOT_SIZE, &number, sizeof(number));
-    crypto_generichash(hash, 16, input, sizeof(input), collector->id_key,
+    memcpy(input + 2, collector->instance.header.boot, JOURNAL_BOOT_SIZE);
+    crypto_generichash(hash, 16, (const uint8_t *)input, sizeof(input), collector->id_key,
                        sizeof(collector->id_key));
 }
 
 void collector_session_id(const struct collector *collector, uint64_t cgroup_id,
-                          char id[SESSION_ID_SIZE])
+                          uint64_t generation, char id[SESSION_ID_SIZE])
 {
     uint8_t hash[16];
 
-    derive_for_boot(collector, cgroup_id, hash);
+    derive_for_boot(collector, cgroup_id, generation, hash);
     sodium_bin2hex(id, SESSION_ID_SIZE, hash, sizeof(hash));
 }
 
@@ -156,7 +156,7 @@ uint64_t collector_id_salt(const struct collector *collector)
     uint8_t hash[16];
     uint64_t salt;
 
-    derive_for_boot(collector, 0, hash);
+    derive_for_boot(collector, 0, 0, hash);
     memcpy(&salt, hash, sizeof(salt));
     return salt;
 }

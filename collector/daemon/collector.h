@@ -47,9 +47,12 @@ void collector_read_clock(struct collector *collector);
 /* Each second: retention, and a new session for the node when the old one is large. */
 void collector_tidy(struct collector *collector);
 
-/* The same for a cgroup throughout a boot, so that a restart finds the session's file. */
+/*
+ * The same throughout a boot, so that a restart finds the session's file. A cgroup has a second
+ * `generation` only if it is watched again after its session was ended.
+ */
 void collector_session_id(const struct collector *collector, uint64_t cgroup_id,
-                          char id[SESSION_ID_SIZE]);
+                          uint64_t generation, char id[SESSION_ID_SIZE]);
 
 /* What the kernel mixes into process ids, so that no other boot or node has them. */
 uint64_t collector_id_salt(const struct collector *collector);

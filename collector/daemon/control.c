@@ -20,12 +20,13 @@ enum {
 };
 
 #define REQUEST_PATIENCE (10 * SECOND)
+#define ANSWER_PATIENCE (60 * SECOND)
 #define PRIVATE_PATIENCE (10 * SECOND)
 
 struct client {
     TAILQ_ENTRY(client) list;
     int socket;
-    int64_t deadline; /* for its request to arrive */
+    int64_t deadline; /* for its request to arrive, and then to be carried out */
     struct buffer message;
     struct request request;
 };
@@ -218,6 +219,7 @@ void control_receive(struct control_server *server)
 
         if (result == 0) {
             epoll_ctl(server->events, EPOLL_CTL_DEL, client->socket, NULL);
+            client->deadline = clock_monotonic() + ANSWER_PATIENCE;
             client->request.message = buffer_text(&client->message);
             client->request.position = ring_end(&server->recorder->capture->ring);
         } else if (result != -EAGAIN) {
@@ -265,19 +267,26 @@ void control_answer(struct control_server *server)
 {
     for (struct client *client, *next = TAILQ_FIRST(&server->clients); (client = next);) {
         next = TAILQ_NEXT(client, list);
-        if (client->message.length ? answer(server, client) : clock_monotonic() > client->deadline)
+        if ((client->message.length && answer(server, client)) ||
+            clock_monotonic() > client->deadline)
             drop(server, client);
     }
 }
 
-bool control_has_clients(const struct control_server *server)
+bool control_owes_answers(const struct control_server *server)
 {
-    return !TAILQ_EMPTY(&server->clients);
+    const struct client *client;
+
+    TAILQ_FOREACH (client, &server->clients, list) {
+        if (client->message.length)
+            return true;
+    }
+    return false;
 }
 
 bool control_is_finished(const struct control_server *server)
 {
     return server->is_leaving ||
-           (server->is_private && !control_has_clients(server) && !has_runs(server->recorder) &&
+           (server->is_private && TAILQ_EMPTY(&server->clients) && !has_runs(server->recorder) &&
             clock_monotonic() - server->last_client > PRIVATE_PATIENCE);
 }

@@ -17,7 +17,7 @@ void control_receive(struct control_server *server);
 
 /* Answers the requests that can be answered. Call it after the ring has been read. */
 void control_answer(struct control_server *server);
-bool control_has_clients(const struct control_server *server);
+bool control_owes_answers(const struct control_server *server);
 
 /* A private daemon has nothing left to do. */
 bool control_is_finished(const struct control_server *server);

@@ -213,9 +213,9 @@ static int prepare_to_wait(struct loop *loop)
     struct ring *ring = &recorder->capture->ring;
     bool is_active = recorder_is_active(recorder);
     int64_t until_tick = (loop->next_tick - clock_monotonic()) / MILLISECOND + 1;
-    int64_t wait = control_has_clients(loop->control) ? CLIENT_MILLISECONDS
-                   : is_active || loop->was_active    ? ACTIVE_MILLISECONDS
-                                                      : until_tick;
+    int64_t wait = control_owes_answers(loop->control) ? CLIENT_MILLISECONDS
+                   : is_active || loop->was_active     ? ACTIVE_MILLISECONDS
+                                                       : until_tick;
 
     if (loop->was_active && !is_active)
         publish_status(loop);

@@ -64,7 +64,7 @@ static void add(struct pattern_list *list, const char *glob, unsigned verdict)
     list->items[list->count++] = (struct pattern){glob, verdict};
 }
 
-static void list_watched(struct policy *policy, const char *own_cgroup, bool watches)
+static void list_watched(struct policy *policy, const char *own_cgroup)
 {
     const struct config *config = policy->config;
     struct arena *storage = &policy->storage;
@@ -73,9 +73,9 @@ static void list_watched(struct policy *policy, const char *own_cgroup, bool wat
         ORIGIN_SELF_TEST);
     add(&policy->watched, arena_printf(storage, "%s/" RUN_CGROUP_PREFIX "*", own_cgroup).data,
         ORIGIN_RUN);
-    for (size_t i = 0; watches && i < config->watch_cgroups.count; i++)
+    for (size_t i = 0; policy->watches && i < config->watch_cgroups.count; i++)
         add(&policy->watched, config->watch_cgroups.items[i], ORIGIN_CGROUP);
-    for (unsigned runtime = 0; watches && runtime < RUNTIME_COUNT; runtime++) {
+    for (unsigned runtime = 0; policy->watches && runtime < RUNTIME_COUNT; runtime++) {
         for (const char *const *glob = runtime_patterns(runtime_names[runtime]);
              config->watch_runtimes[runtime] && *glob; glob++)
             add(&policy->watched, *glob, ORIGIN_RUNTIME + runtime);
@@ -122,8 +122,9 @@ int policy_new(struct config *config, const char *own_cgroup, bool watches,
     struct policy *policy = memory_zeroed(1, sizeof(*policy));
 
     policy->config = config;
+    policy->watches = watches;
     policy->rules = rules_new(true);
-    list_watched(policy, own_cgroup, watches);
+    list_watched(policy, own_cgroup);
     int result = compile_patterns(policy, error)
                      ?: redactor_new(config->redact.items, config->redact.count, fingerprint_key,
                                      &policy->redactor, error);

@@ -11,6 +11,7 @@
 
 struct policy {
     struct config *config;
+    bool watches;
     struct pattern_list {
         struct pattern *items;
         size_t count, capacity;

@@ -77,16 +77,31 @@ static void begin_session(struct recorder *recorder, struct session *session, st
                         "the network hooks were not yet on the sandbox's parent cgroup");
 }
 
+static struct track *open_slot(struct recorder *recorder, struct slot *slot)
+{
+    for (uint64_t generation = 0;; generation++) {
+        char id[SESSION_ID_SIZE];
+
+        collector_session_id(recorder->collector, slot->cgroup_id, generation, id);
+        struct track *track = open_track(recorder, slot, id);
+        const struct journal_progress *file = journal_writer_progress(track->session.writer);
+
+        /* A file that was closed from this ring is this slot's: a crash came before it was freed.
+         */
+        if (!file->closed ||
+            (file->mark.ring == shared_of(recorder)->control.ring_id && !slot->holds))
+            return track;
+        close_track(recorder, track);
+    }
+}
+
 /* `record` is the first of the session's that this recorder sees, or empty. */
 static struct track *track_slot(struct recorder *recorder, unsigned index, struct text record)
 {
     struct collector *collector = recorder->collector;
     struct slot *slot = &shared_of(recorder)->slots[index];
     struct decoded start;
-    char id[SESSION_ID_SIZE];
-
-    collector_session_id(collector, slot->cgroup_id, id);
-    struct track *track = recorder->by_slot[index] = open_track(recorder, slot, id);
+    struct track *track = recorder->by_slot[index] = open_slot(recorder, slot);
 
     arena_reset(&collector->arena);
     if (!session_has_started(&track->session)) {
@@ -486,6 +501,10 @@ void recorder_end_orphans(struct recorder *recorder)
         if (!session_has_started(&track->session)) {
             node_log_forget(node, track->session.id);
             close_track(recorder, track);
+        } else if (track->session.slot == &recorder->no_slot &&
+                   !recorder->collector->policy->watches &&
+                   cgroup_id(recorder->capture->hierarchy, track->session.sandbox.cgroup.data)) {
+            close_track(recorder, track); /* it is left for a daemon that watches it */
         }
     }
     table_free(&tracked, NULL);
