@@ -1,7 +1,7 @@
 /* The constants and context layouts of the kernel's stable interface that the programs use. */
 #pragma once
 
-#include "bpf/integers.h"
+#include "schemas/integers.h"
 
 enum {
     BPF_MAP_TYPE_HASH = 1,

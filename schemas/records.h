@@ -6,7 +6,7 @@
 #include "schemas/ids.h"
 
 #ifdef __bpf__
-#include "bpf/integers.h"
+#include "schemas/integers.h"
 #else
 #include <linux/types.h>
 #endif

@@ -5,7 +5,7 @@
 
 #include "collector/base/clock.h"
 #include "collector/base/files.h"
-#include "collector/base/parcel.h"
+#include "collector/base/memo.h"
 #include "collector/capture/loader.h"
 #include "collector/daemon/notes.h"
 #include "collector/daemon/runs.h"
@@ -27,7 +27,7 @@ struct order {
 
 void action_name_actor(const struct request *request, struct event *event, struct arena *arena)
 {
-    uid_t uid = (uid_t)parcel_get_int(request->message, "actor_uid");
+    uid_t uid = (uid_t)memo_get_int(request->message, "actor_uid");
     const struct passwd *user = uid ? getpwuid(uid) : NULL;
 
     event_set_text(event, FIELD_ACTOR,
@@ -43,7 +43,7 @@ struct value action_pairs(const struct request *request, const char *name, struc
     struct text rest = request->message;
     size_t count = 0;
 
-    for (struct text value; count < PAIR_LIMIT && parcel_next(&rest, name, &value);) {
+    for (struct text value; count < PAIR_LIMIT && memo_next(&rest, name, &value);) {
         struct text key = text_split(&value, '=');
         size_t place = 0;
 
@@ -95,7 +95,7 @@ static int find_stored(struct order *order, struct text wanted, struct error *er
 
 static void describe_action(const struct order *order, struct event *event)
 {
-    struct text reason = parcel_get(order->request->message, "reason");
+    struct text reason = memo_get(order->request->message, "reason");
 
     event_init(event, EVENT_CONTROL_ACTION, clock_wall());
     event_set_text(event, FIELD_ACTION, order->verb);
@@ -177,7 +177,7 @@ static int act_on_session(struct order *order, struct error *error)
 
 static int find_callers_session(struct order *order, struct error *error)
 {
-    struct text wanted = parcel_get(order->request->message, "session");
+    struct text wanted = memo_get(order->request->message, "session");
 
     order->track = recorder_find(order->recorder, &order->request->caller);
     if (!order->track)
@@ -196,8 +196,8 @@ static int find_callers_session(struct order *order, struct error *error)
 int action_perform(struct recorder *recorder, struct request *request, struct buffer *reply,
                    struct error *error)
 {
-    struct order order = {recorder, request, parcel_get(request->message, "do"), "", NULL};
-    struct text wanted = parcel_get(request->message, "session");
+    struct order order = {recorder, request, memo_get(request->message, "do"), "", NULL};
+    struct text wanted = memo_get(request->message, "session");
     int result = 0;
 
     if (recorder->position < request->position)
@@ -217,6 +217,6 @@ int action_perform(struct recorder *recorder, struct request *request, struct bu
         return result;
     if (order.track && recorder_track_position(recorder, order.track) < request->position)
         return -EAGAIN;
-    parcel_add(reply, "session", text_of(order.id));
+    memo_add(reply, "session", text_of(order.id));
     return act_on_session(&order, error);
 }

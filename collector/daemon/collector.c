@@ -4,7 +4,7 @@
 #include <time.h>
 
 #include "collector/base/clock.h"
-#include "collector/daemon/ledger.h"
+#include "collector/daemon/losses.h"
 
 int collector_compile(const struct collector *collector, struct config *config, bool watches,
                       struct policy **policy, struct error *error)

@@ -10,7 +10,7 @@
 
 #include "collector/base/clock.h"
 #include "collector/base/files.h"
-#include "collector/base/parcel.h"
+#include "collector/base/memo.h"
 #include "collector/daemon/actions.h"
 
 enum {
@@ -51,7 +51,7 @@ static int listen_for_notes(const char *folder)
     if (files_make_folders(folder, 0755) < 0 || chmod(NOTES_ROOT, 0755) < 0 ||
         chmod(folder, 0755) < 0)
         return -errno;
-    return parcel_listen(folder, NOTES_SOCKET, 0666);
+    return memo_listen(folder, NOTES_SOCKET, 0666);
 }
 
 int control_open(struct recorder *recorder, bool is_private, struct control_server **opened,
@@ -71,7 +71,7 @@ int control_open(struct recorder *recorder, bool is_private, struct control_serv
     if (server->notes < 0)
         log_line("cannot listen in %s: %s; notes from inside sandboxes will be refused",
                  instance->notes, strerror(-server->notes));
-    server->control = parcel_listen(instance->dir, CONTROL_SOCKET, 0600);
+    server->control = memo_listen(instance->dir, CONTROL_SOCKET, 0600);
     if (server->events < 0 || server->control < 0) {
         int result = error_from_errno(error, "cannot listen at %s/" CONTROL_SOCKET, instance->dir);
 
@@ -177,8 +177,8 @@ static void reply_error(int socket, const char *message)
 {
     struct buffer reply = {0};
 
-    parcel_add(&reply, "error", text_of(message));
-    parcel_send(socket, buffer_text(&reply));
+    memo_add(&reply, "error", text_of(message));
+    memo_send(socket, buffer_text(&reply));
     buffer_free(&reply);
 }
 
@@ -215,7 +215,7 @@ void control_receive(struct control_server *server)
     for (struct client *client, *next = TAILQ_FIRST(&server->clients); (client = next);) {
         next = TAILQ_NEXT(client, list);
         int result =
-            client->message.length ? -EAGAIN : parcel_receive(client->socket, &client->message);
+            client->message.length ? -EAGAIN : memo_receive(client->socket, &client->message);
 
         if (result == 0) {
             epoll_ctl(server->events, EPOLL_CTL_DEL, client->socket, NULL);
@@ -247,15 +247,15 @@ static bool answer(struct control_server *server, struct client *client)
     int result = action_perform(server->recorder, &client->request, &reply, &error);
 
     if (result < 0 && result != -EAGAIN)
-        parcel_add(&reply, "error", text_of(error.message));
+        memo_add(&reply, "error", text_of(error.message));
     if (result != -EAGAIN && server->is_private && !has_runs(server->recorder) &&
         TAILQ_FIRST(&server->clients) == client && !TAILQ_NEXT(client, list)) {
-        parcel_add_int(&reply, "leaving", true);
+        memo_add_int(&reply, "leaving", true);
         server->is_leaving = true;
     }
     if (result != -EAGAIN) {
-        parcel_add_int(&reply, "done", true);
-        parcel_send(client->socket, buffer_text(&reply));
+        memo_add_int(&reply, "done", true);
+        memo_send(client->socket, buffer_text(&reply));
     }
     if (server->is_leaving)
         client->socket = -1; /* left open, so that its closing tells the client that all is gone */

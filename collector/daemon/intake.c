@@ -204,7 +204,7 @@ void intake_record(struct session *session, struct text record, uint64_t after)
     struct event *event = &decoded.event;
 
     if (refusal != GAP_CAUSE_COUNT) {
-        ledger_drop(session->slot, refusal, head->kind);
+        losses_drop(session->slot, refusal, head->kind);
         session->slot->notes.dropped_through = after;
         return;
     }

@@ -12,8 +12,8 @@
 #include "collector/base/files.h"
 #include "collector/capture/pins.h"
 #include "collector/daemon/doctor.h"
-#include "collector/daemon/ledger.h"
 #include "collector/daemon/loop.h"
+#include "collector/daemon/losses.h"
 #include "collector/daemon/privilege.h"
 #include "collector/daemon/supervisor.h"
 

@@ -3,7 +3,7 @@
 #include <errno.h>
 
 #include "collector/base/clock.h"
-#include "collector/base/parcel.h"
+#include "collector/base/memo.h"
 
 enum {
     CLAIMS_AT_ONCE = 200,
@@ -28,8 +28,8 @@ static void copy_field(struct event *event, enum field field, struct text messag
                        struct arena *arena)
 {
     const char *name = field_schemas[field].name.data;
-    struct text text = parcel_get(message, name);
-    int64_t length = parcel_get_int(message, arena_printf(arena, "%s.length", name).data);
+    struct text text = memo_get(message, name);
+    int64_t length = memo_get_int(message, arena_printf(arena, "%s.length", name).data);
 
     if (length < (int64_t)text.length)
         length = (int64_t)text.length;

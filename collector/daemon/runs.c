@@ -6,7 +6,7 @@
 
 #include "collector/base/clock.h"
 #include "collector/base/files.h"
-#include "collector/base/parcel.h"
+#include "collector/base/memo.h"
 #include "collector/daemon/upkeep.h"
 
 /* Reads the ring until the new cgroup's session has begun, under its name and labels. */
@@ -14,7 +14,7 @@ static struct track *introduce(struct recorder *recorder, const struct request *
                                uint64_t id)
 {
     struct arena storage = {0};
-    struct introduction introduction = {parcel_get(request->message, "name"),
+    struct introduction introduction = {memo_get(request->message, "name"),
                                         action_pairs(request, "label", &storage)};
     uint64_t end = ring_end(&recorder->capture->ring);
     struct track *track;
@@ -40,9 +40,9 @@ int runs_begin(struct recorder *recorder, const struct request *request, struct 
 {
     const struct instance *instance = &recorder->collector->instance;
     const struct hierarchy *hierarchy = &instance->hierarchy;
-    struct limits limits = {parcel_get_int(request->message, "memory"),
-                            parcel_get_int(request->message, "cpu"),
-                            parcel_get_int(request->message, "pids")};
+    struct limits limits = {memo_get_int(request->message, "memory"),
+                            memo_get_int(request->message, "cpu"),
+                            memo_get_int(request->message, "pids")};
     char cgroup[PATH_MAX];
     char folder[PATH_MAX];
     int result = limits_prepare(hierarchy, instance->cgroup, &limits, error);
@@ -62,8 +62,8 @@ int runs_begin(struct recorder *recorder, const struct request *request, struct 
         cgroup_remove(hierarchy, cgroup);
         return result;
     }
-    parcel_add(reply, "session", text_of(track->session.id));
-    parcel_add(reply, "cgroup", text_of(folder));
+    memo_add(reply, "session", text_of(track->session.id));
+    memo_add(reply, "cgroup", text_of(folder));
     return 0;
 }
 
@@ -72,8 +72,8 @@ int runs_time_out(struct recorder *recorder, struct track *track, const struct r
     struct event event;
 
     event_init(&event, EVENT_LIMIT_TIMEOUT, clock_wall());
-    event_set_int(&event, FIELD_LIMIT, parcel_get_int(request->message, "limit"));
-    event_set_int(&event, FIELD_USED, parcel_get_int(request->message, "used"));
+    event_set_int(&event, FIELD_LIMIT, memo_get_int(request->message, "limit"));
+    event_set_int(&event, FIELD_USED, memo_get_int(request->message, "used"));
     session_store(&track->session, &event);
     recorder_touch(recorder, track);
     recorder_commit(recorder);

@@ -49,7 +49,7 @@ static void remember(struct session *session, const struct event *event, struct 
         session->has_strays |= event->type == EVENT_SESSION_LEAVE;
     }
     if (event->type == EVENT_GAP)
-        ledger_learn(&session->ledger, event);
+        losses_learn(&session->losses, event);
     if (event->type != EVENT_SESSION_END)
         detector_feed(session->detector, session->collector->policy->rules, event, process,
                       findings);
@@ -104,7 +104,7 @@ void session_offer(struct session *session, struct event *event)
     if (refusal == GAP_CAUSE_COUNT)
         session_store(session, event);
     else
-        ledger_drop(session->slot, refusal, event->type);
+        losses_drop(session->slot, refusal, event->type);
 }
 
 static void offer(void *context, struct event *event)
@@ -124,14 +124,14 @@ void session_add_gap(struct session *session, enum gap_cause cause, const char *
 
     gap_init(&gap, cause, kind, detail, clock_wall());
     if (session->write_error)
-        ledger_drop(session->slot, GAP_DISK, EVENT_GAP);
+        losses_drop(session->slot, GAP_DISK, EVENT_GAP);
     else
         session_store(session, &gap);
 }
 
 void session_declare_losses(struct session *session, int64_t time)
 {
-    ledger_declare(&session->ledger, session->slot, time, (struct event_sink){store, session});
+    losses_declare(&session->losses, session->slot, time, (struct event_sink){store, session});
 }
 
 static void ignore(void *context, struct event *event)
@@ -265,7 +265,7 @@ int session_kill(const struct session *session)
 
 size_t session_open_flows(const struct session *session)
 {
-    uint64_t lost = ledger_lost(session->slot, EVENT_NET_CLOSE);
+    uint64_t lost = losses_count(session->slot, EVENT_NET_CLOSE);
 
     return session->traffic.open.count > lost ? session->traffic.open.count - lost : 0;
 }
@@ -291,7 +291,7 @@ void session_end(struct session *session, int64_t time)
     inspection_finish(session->inspection);
     traffic_close_newest(&session->traffic, session_open_flows(session), time);
     session_declare_losses(session, time);
-    outcome->has_run |= ledger_lost(session->slot, EVENT_PROCESS_EXIT) > 0;
+    outcome->has_run |= losses_count(session->slot, EVENT_PROCESS_EXIT) > 0;
 
     event_init(&event, EVENT_SESSION_CLEANUP, time);
     session_store(session, &event);

@@ -6,8 +6,8 @@
 
 #include "collector/correlate/traffic.h"
 #include "collector/daemon/collector.h"
-#include "collector/daemon/ledger.h"
 #include "collector/daemon/limits.h"
+#include "collector/daemon/losses.h"
 #include "collector/event/sandbox.h"
 
 /* How the session has gone so far: what session.end will say. */
@@ -30,7 +30,7 @@ struct session {
     struct sandbox sandbox;
     struct lineage lineage;
     struct traffic traffic;
-    struct ledger ledger;
+    struct losses losses;
     struct limit_watch limits;
     struct outcome outcome;
     struct detector *detector;

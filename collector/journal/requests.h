@@ -1,5 +1,5 @@
 /*
- * How to reach a state folder's daemon. A connection carries one request (base/parcel.h) and one
+ * How to reach a state folder's daemon. A connection carries one request (base/memo.h) and one
  * reply, which has `error` if it was refused.
  *
  *   do      fields                                  reply

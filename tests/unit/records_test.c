@@ -10,14 +10,14 @@
 #include "collector/correlate/paths.h"
 #include "collector/correlate/traffic.h"
 #include "collector/daemon/canary.h"
-#include "collector/daemon/ledger.h"
+#include "collector/daemon/losses.h"
 
 static struct arena arena;
 static struct buffer bytes;
 static struct decoded decoded;
 static struct lineage lineage;
 static struct traffic traffic;
-static struct ledger ledger;
+static struct losses losses;
 static struct event stored[8];
 static size_t stored_count;
 
@@ -30,14 +30,14 @@ static void store(void *context, struct event *event)
     event_copy(&stored[stored_count++], event, &arena);
     traffic_learn(&traffic, event);
     if (event->type == EVENT_GAP)
-        ledger_learn(&ledger, event);
+        losses_learn(&losses, event);
 }
 
 static int set_up(void **state)
 {
     (void)state;
     traffic = (struct traffic){.lineage = &lineage, .arena = &arena, .sink = {store, NULL}};
-    ledger = (struct ledger){0};
+    losses = (struct losses){0};
     stored_count = 0;
     return 0;
 }
@@ -171,11 +171,11 @@ static void a_gap_is_the_counter_less_what_is_declared(void **state)
     static struct slot slot = {.lost = {[EVENT_FILE_WRITE] = 5, [EVENT_SESSION_END] = 1}};
 
     (void)state;
-    ledger_declare(&ledger, &slot, 0, traffic.sink);
-    ledger_declare(&ledger, &slot, 0, traffic.sink);
+    losses_declare(&losses, &slot, 0, traffic.sink);
+    losses_declare(&losses, &slot, 0, traffic.sink);
     slot.lost[EVENT_FILE_WRITE] += 2;
-    ledger_drop(&slot, GAP_QUOTA, KIND_PACKET);
-    ledger_declare(&ledger, &slot, 0, traffic.sink);
+    losses_drop(&slot, GAP_QUOTA, KIND_PACKET);
+    losses_declare(&losses, &slot, 0, traffic.sink);
     assert_int_equal(stored_count, 3);
     assert_int_equal(event_int(&stored[0], FIELD_LOST), 5);
     assert_text(event_text(&stored[1], FIELD_KIND), "packet");

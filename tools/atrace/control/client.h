@@ -2,7 +2,7 @@
 #pragma once
 
 #include "collector/base/error.h"
-#include "collector/base/parcel.h"
+#include "collector/base/memo.h"
 #include "tools/atrace/command.h"
 
 struct exchange {

@@ -1,6 +1,7 @@
 /*
- * A session's losses. The slot's counters are cumulative and outlive the collector, and the ledger
- * is what the file already declares, so a gap is their difference: none is lost or told twice.
+ * A session's losses. The slot's counters are cumulative and outlive the collector, and `struct
+ * losses` is what the file already declares, so a gap is their difference: none is lost or told
+ * twice.
  */
 #pragma once
 
@@ -9,21 +10,21 @@
 #include "schemas/shared.h"
 
 /* All zeroes declares nothing. */
-struct ledger {
+struct losses {
     uint64_t ring[KIND_LIMIT];
     uint32_t dropped[2][KIND_LIMIT];
 };
 
 /* Give it every gap that is stored. */
-void ledger_learn(struct ledger *ledger, const struct event *gap);
+void losses_learn(struct losses *losses, const struct event *gap);
 
 /* Counts something that the collector dropped; `cause` is GAP_QUOTA or GAP_DISK. */
-void ledger_drop(struct slot *slot, enum gap_cause cause, unsigned kind);
+void losses_drop(struct slot *slot, enum gap_cause cause, unsigned kind);
 
-/* Gives `sink` a gap for each count that has risen. The sink must call ledger_learn. */
-void ledger_declare(const struct ledger *ledger, const struct slot *slot, int64_t time,
+/* Gives `sink` a gap for each count that has risen. The sink must call losses_learn. */
+void losses_declare(const struct losses *losses, const struct slot *slot, int64_t time,
                     struct event_sink sink);
-uint64_t ledger_lost(const struct slot *slot, unsigned kind);
+uint64_t losses_count(const struct slot *slot, unsigned kind);
 
 /* A gap whose size is unknown. `kind` may be NULL, for any. */
 void gap_init(struct event *event, enum gap_cause cause, const char *kind, const char *detail,

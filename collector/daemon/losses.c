@@ -1,4 +1,4 @@
-#include "collector/daemon/ledger.h"
+#include "collector/daemon/losses.h"
 
 static const char *kind_name(unsigned kind)
 {
@@ -25,7 +25,7 @@ enum gap_cause gap_cause_of(const struct event *gap)
     return cause;
 }
 
-void ledger_learn(struct ledger *ledger, const struct event *gap)
+void losses_learn(struct losses *losses, const struct event *gap)
 {
     enum gap_cause cause = gap_cause_of(gap);
     unsigned kind = schema_find_event(event_text(gap, FIELD_KIND));
@@ -33,14 +33,14 @@ void ledger_learn(struct ledger *ledger, const struct event *gap)
 
     /* New programs count from zero, in a new slot. */
     if (cause == GAP_UPGRADE)
-        *ledger = (struct ledger){0};
+        *losses = (struct losses){0};
     else if (cause == GAP_RING && kind < KIND_LIMIT)
-        ledger->ring[kind] += lost;
+        losses->ring[kind] += lost;
     else if ((cause == GAP_QUOTA || cause == GAP_DISK) && kind < KIND_LIMIT)
-        ledger->dropped[cause == GAP_DISK][kind] += (uint32_t)lost;
+        losses->dropped[cause == GAP_DISK][kind] += (uint32_t)lost;
 }
 
-void ledger_drop(struct slot *slot, enum gap_cause cause, unsigned kind)
+void losses_drop(struct slot *slot, enum gap_cause cause, unsigned kind)
 {
     if (kind < KIND_LIMIT)
         slot->notes.dropped[cause == GAP_DISK][kind]++;
@@ -58,7 +58,7 @@ static void declare(enum gap_cause cause, unsigned kind, uint64_t lost, int64_t 
     sink.take(sink.context, &gap);
 }
 
-void ledger_declare(const struct ledger *ledger, const struct slot *slot, int64_t time,
+void losses_declare(const struct losses *losses, const struct slot *slot, int64_t time,
                     struct event_sink sink)
 {
     for (unsigned kind = 0; kind < KIND_LIMIT; kind++) {
@@ -67,16 +67,16 @@ void ledger_declare(const struct ledger *ledger, const struct slot *slot, int64_
         /* The slot itself holds all that a lost start or end would have said. */
         if (kind == EVENT_SESSION_START || kind == EVENT_SESSION_END)
             continue;
-        if (lost > ledger->ring[kind])
-            declare(GAP_RING, kind, lost - ledger->ring[kind], time, sink);
-        declare(GAP_QUOTA, kind, slot->notes.dropped[0][kind] - ledger->dropped[0][kind], time,
+        if (lost > losses->ring[kind])
+            declare(GAP_RING, kind, lost - losses->ring[kind], time, sink);
+        declare(GAP_QUOTA, kind, slot->notes.dropped[0][kind] - losses->dropped[0][kind], time,
                 sink);
-        declare(GAP_DISK, kind, slot->notes.dropped[1][kind] - ledger->dropped[1][kind], time,
+        declare(GAP_DISK, kind, slot->notes.dropped[1][kind] - losses->dropped[1][kind], time,
                 sink);
     }
 }
 
-uint64_t ledger_lost(const struct slot *slot, unsigned kind)
+uint64_t losses_count(const struct slot *slot, unsigned kind)
 {
     return slot->lost[kind] + slot->notes.dropped[0][kind] + slot->notes.dropped[1][kind];
 }

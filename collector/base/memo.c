@@ -1,4 +1,4 @@
-#include "collector/base/parcel.h"
+#include "collector/base/memo.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -11,21 +11,21 @@
 #include "collector/base/cursor.h"
 #include "collector/base/files.h"
 
-void parcel_add(struct buffer *parcel, const char *name, struct text value)
+void memo_add(struct buffer *memo, const char *name, struct text value)
 {
     uint32_t length = (uint32_t)value.length;
 
-    buffer_add(parcel, name, strlen(name) + 1);
-    buffer_add(parcel, &length, sizeof(length));
-    buffer_add_text(parcel, value);
+    buffer_add(memo, name, strlen(name) + 1);
+    buffer_add(memo, &length, sizeof(length));
+    buffer_add_text(memo, value);
 }
 
-void parcel_add_int(struct buffer *parcel, const char *name, int64_t value)
+void memo_add_int(struct buffer *memo, const char *name, int64_t value)
 {
-    parcel_add(parcel, name, (struct text){(const char *)&value, sizeof(value)});
+    memo_add(memo, name, (struct text){(const char *)&value, sizeof(value)});
 }
 
-bool parcel_next(struct text *rest, const char *name, struct text *value)
+bool memo_next(struct text *rest, const char *name, struct text *value)
 {
     while (rest->length) {
         struct text found = text_split(rest, '\0');
@@ -41,16 +41,16 @@ bool parcel_next(struct text *rest, const char *name, struct text *value)
     return false;
 }
 
-struct text parcel_get(struct text parcel, const char *name)
+struct text memo_get(struct text memo, const char *name)
 {
     struct text value;
 
-    return parcel_next(&parcel, name, &value) ? value : TEXT("");
+    return memo_next(&memo, name, &value) ? value : TEXT("");
 }
 
-int64_t parcel_get_int(struct text parcel, const char *name)
+int64_t memo_get_int(struct text memo, const char *name)
 {
-    struct cursor cursor = cursor_of(parcel_get(parcel, name));
+    struct cursor cursor = cursor_of(memo_get(memo, name));
     int64_t value;
 
     cursor_copy(&cursor, &value, sizeof(value));
@@ -87,34 +87,34 @@ static int open_socket(const char *folder, const char *name, bool listens, unsig
     return failed ? -errno : end;
 }
 
-int parcel_listen(const char *folder, const char *name, unsigned mode)
+int memo_listen(const char *folder, const char *name, unsigned mode)
 {
     return open_socket(folder, name, true, mode);
 }
 
-int parcel_connect(const char *folder, const char *name)
+int memo_connect(const char *folder, const char *name)
 {
     return open_socket(folder, name, false, 0);
 }
 
-int parcel_send(int socket, struct text parcel)
+int memo_send(int socket, struct text memo)
 {
-    if (parcel.length > PARCEL_LIMIT)
+    if (memo.length > MEMO_LIMIT)
         return -EMSGSIZE;
-    return send(socket, parcel.data, parcel.length, MSG_NOSIGNAL) < 0 ? -errno : 0;
+    return send(socket, memo.data, memo.length, MSG_NOSIGNAL) < 0 ? -errno : 0;
 }
 
-int parcel_receive(int socket, struct buffer *parcel)
+int memo_receive(int socket, struct buffer *memo)
 {
-    parcel->length = 0;
+    memo->length = 0;
     ssize_t length = TEMP_FAILURE_RETRY(recv(socket, NULL, 0, MSG_PEEK | MSG_TRUNC));
 
-    if (length > PARCEL_LIMIT)
+    if (length > MEMO_LIMIT)
         return -EMSGSIZE;
     if (length > 0)
-        length = recv(socket, buffer_reserve(parcel, (size_t)length), (size_t)length, 0);
+        length = recv(socket, buffer_reserve(memo, (size_t)length), (size_t)length, 0);
     if (length <= 0)
         return length < 0 ? -errno : -ECONNRESET;
-    parcel->length = (size_t)length;
+    memo->length = (size_t)length;
     return 0;
 }
