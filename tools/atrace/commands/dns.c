@@ -14,7 +14,7 @@ static const struct column columns[] = {
     {"QUERIES", COLUMN_NUMBER},
     {"IN NAMES", COLUMN_NUMBER},
     {"ANSWER", COLUMN_TEXT},
-    {"BY", COLUMN_TEXT},
+    {"BY", COLUMN_ASIDE},
     {"SEQ", COLUMN_NUMBER},
     {0},
 };
@@ -27,7 +27,7 @@ static void add_outcome(struct grid *grid, const struct lookup *lookup)
         grid_string(grid, STYLE_DIM, "no records");
     else
         grid_text(grid, STYLE_RED, lookup->rcode.length ? lookup->rcode : TEXT("no answer"));
-    phrase_who(grid_cell(grid), lookup->run);
+    phrase_who_in_cell(grid_cell(grid), lookup->run);
     grid_number(grid, lookup->seq);
 }
 

@@ -7,14 +7,14 @@
 static const struct column change_columns[] = {
     {"CHANGE", COLUMN_TEXT},
     {"PATH", COLUMN_PATH},
-    {"BY", COLUMN_TEXT},
+    {"BY", COLUMN_ASIDE},
     {"SEQ", COLUMN_NUMBER},
     {0},
 };
 
 static const struct column history_columns[] = {
     {"SEQ", COLUMN_NUMBER}, {"UTC", COLUMN_FIXED}, {"EVENT", COLUMN_FIXED},
-    {"PATH", COLUMN_PATH},  {"BY", COLUMN_TEXT},   {0},
+    {"PATH", COLUMN_PATH},  {"BY", COLUMN_ASIDE},  {0},
 };
 
 static void add_change(struct grid *grid, const struct outline_entry *entry)
@@ -155,7 +155,7 @@ static void add_history(struct view *view, struct grid *grid, const struct run *
     words_add_clock(grid_cell(grid), event->time);
     grid_string(grid, describe_style(event), describe_verb(event));
     describe_details(grid_cell(grid), event);
-    phrase_who(grid_cell(grid), run);
+    phrase_who_in_cell(grid_cell(grid), run);
 }
 
 static int show_history(const struct invocation *invocation, struct text asked)

@@ -8,12 +8,12 @@ static const struct column peer_columns[] = {
     {"SEQ", COLUMN_NUMBER},  {"PROTO", COLUMN_FIXED},
     {"PEER", COLUMN_TEXT},   {"FLOWS", COLUMN_TEXT},
     {"SENT", COLUMN_NUMBER}, {"RECEIVED", COLUMN_NUMBER},
-    {"BY", COLUMN_TEXT},     {0},
+    {"BY", COLUMN_ASIDE},    {0},
 };
 
 static const struct column request_columns[] = {
-    {"PLAIN HTTP REQUEST", COLUMN_PATH},
-    {"BY", COLUMN_TEXT},
+    {"PLAIN HTTP REQUEST", COLUMN_TEXT},
+    {"BY", COLUMN_ASIDE},
     {0},
 };
 
@@ -58,7 +58,7 @@ static void add_peer(struct grid *grid, const struct peer *peer)
         if (counted)
             units_add_size(cell, i ? peer->received : peer->sent);
     }
-    phrase_who(grid_cell(grid), peer->run);
+    phrase_who_in_cell(grid_cell(grid), peer->run);
 }
 
 static void add_requests(struct grid *grid, const struct peer *peer)
@@ -69,7 +69,7 @@ static void add_requests(struct grid *grid, const struct peer *peer)
         else
             terminal_printf(grid_cell(grid), STYLE_DIM, "… %llu more (timeline --type http)",
                             (unsigned long long)(peer->request_count - PEER_REQUESTS));
-        phrase_who(grid_cell(grid), peer->run);
+        phrase_who_in_cell(grid_cell(grid), peer->run);
     }
 }
 

@@ -8,7 +8,7 @@ static const struct column install_columns[] = {
     {"NAME", COLUMN_TEXT},
     {"VERSION", COLUMN_TEXT},
     {"SOURCE", COLUMN_PATH},
-    {"HASH", COLUMN_TEXT},
+    {"HASH", COLUMN_ASIDE},
     {0},
 };
 

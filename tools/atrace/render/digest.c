@@ -23,15 +23,6 @@ static void add_seq(struct screen_line *line, uint64_t seq)
     terminal_printf(&line->end, STYLE_DIM, "  #%llu", (unsigned long long)seq);
 }
 
-/* left-pad, of npm:left-pad@1.0.0 */
-static struct text package_name(struct text label)
-{
-    text_split(&label, ':');
-    const char *version = label.length > 1 ? memrchr(label.data + 1, '@', label.length - 1) : NULL;
-
-    return version ? text_head(label, (size_t)(version - label.data)) : label;
-}
-
 static void add_who(struct screen_line *line, const struct run *run)
 {
     if (!run)
@@ -39,10 +30,7 @@ static void add_who(struct screen_line *line, const struct run *run)
     terminal_add_text(&line->who, STYLE_DIM, TEXT("  by "));
     phrase_who(&line->who, run);
     terminal_add_text(&line->brief_who, STYLE_DIM, TEXT("  by "));
-    if (run->package.length)
-        terminal_add_text(&line->brief_who, STYLE_MAGENTA, package_name(run->package));
-    else
-        escape_terminal(&line->brief_who, run->name);
+    phrase_who_briefly(&line->brief_who, run);
 }
 
 static void add_text(struct buffer *out, const char *before, struct text text)
@@ -229,7 +217,11 @@ static void add_peer(struct screen_line *line, const struct peer *peer)
     if (named.host.length && named.direction == FLOW_OUTBOUND)
         named.address = TEXT("");
     if (peer->request_count == 1) {
-        escape_terminal(&line->body, peer->requests[0]);
+        struct text request = peer->requests[0], method = text_split(&request, ' ');
+
+        escape_terminal(&line->body, method);
+        add_text(&line->body, " ", text_split(&request, ' '));
+        add_text(&line->extra, " ", request);
     } else {
         if (!text_is(peer->protocol, "tcp"))
             add_text(&line->lead, "", peer->protocol);

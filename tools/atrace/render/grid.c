@@ -57,12 +57,16 @@ static void shrink(const struct grid *grid, struct layout *layout, size_t room)
         total += layout->widths[i] ? layout->widths[i] + GUTTER : 0;
     }
     for (; total > room + GUTTER; total--) {
-        size_t *widest = NULL;
+        size_t *widest = NULL, greatest = 0;
 
         for (size_t i = 0; i < layout->count; i++) {
-            if (grid->columns[i].kind >= COLUMN_TEXT &&
-                layout->widths[i] > (widest ? *widest : LEAST_COLUMN))
+            enum column_kind kind = grid->columns[i].kind;
+            size_t claim = layout->widths[i] * (kind == COLUMN_ASIDE ? 2 : 1);
+
+            if (kind >= COLUMN_TEXT && layout->widths[i] > LEAST_COLUMN && claim > greatest) {
                 widest = &layout->widths[i];
+                greatest = claim;
+            }
         }
         if (!widest)
             return;

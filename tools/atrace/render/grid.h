@@ -8,6 +8,7 @@ enum column_kind {
     COLUMN_NUMBER, /* never shortened, and aligned right */
     COLUMN_TEXT,   /* loses its end */
     COLUMN_PATH,   /* loses its middle */
+    COLUMN_ASIDE,  /* loses its end, and sooner than the others */
 };
 
 struct column {

@@ -11,12 +11,11 @@
 
 enum {
     CLOCK_WIDTH = sizeof("03:04:05.678") - 1,
-    NARROW = 100, /* columns, below which the milliseconds give way */
 };
 
 static size_t clock_width(void)
 {
-    return terminal_width() && terminal_width() < NARROW ? CLOCK_WIDTH - 4 : CLOCK_WIDTH;
+    return terminal_is_narrow() ? CLOCK_WIDTH - 4 : CLOCK_WIDTH;
 }
 
 static size_t digits_of(uint64_t number)
@@ -184,7 +183,7 @@ static void add_fold_counts(struct buffer *out, const struct fold *fold)
     add_part(out, fold->refusals, "more refusal");
     add_part(out, fold->commands, "command");
     add_names(out, " (", &fold->programs, ")");
-    add_names(out, ", scripts of ", &fold->scripts, "");
+    add_names(out, " with scripts of ", &fold->scripts, "");
     add_part(out, fold->failures, "non-zero exit");
     add_part(out, fold->forks, "more fork");
     add_part(out, fold->connections, "more connection");

@@ -40,6 +40,28 @@ void phrase_who(struct buffer *out, const struct run *run)
     }
 }
 
+void phrase_who_briefly(struct buffer *out, const struct run *run)
+{
+    struct text name = run->package;
+
+    text_split(&name, ':');
+    const char *version = name.length > 1 ? memrchr(name.data + 1, '@', name.length - 1) : NULL;
+
+    if (name.length)
+        terminal_add_text(out, STYLE_MAGENTA,
+                          version ? text_head(name, (size_t)(version - name.data)) : name);
+    else
+        escape_terminal(out, run->name);
+}
+
+void phrase_who_in_cell(struct buffer *out, const struct run *run)
+{
+    if (run && run->package.length && terminal_is_narrow())
+        phrase_who_briefly(out, run);
+    else
+        phrase_who(out, run);
+}
+
 void phrase_origin(struct buffer *out, const struct run *run, const struct run *above)
 {
     if (run->package.length && !(above && text_equal(above->package, run->package))) {
@@ -178,7 +200,7 @@ void phrase_changer(struct buffer *out, const struct outline_entry *entry)
     if (entry->sums_up)
         phrase_tally(out, &entry->by, false);
     else
-        phrase_who(out, run_responsible(entry->file->run));
+        phrase_who_in_cell(out, run_responsible(entry->file->run));
 }
 
 void phrase_peer(struct buffer *out, const struct peer *peer)
@@ -191,7 +213,9 @@ void phrase_peer(struct buffer *out, const struct peer *peer)
         return;
     }
     buffer_add_string(out, peer->direction == FLOW_LISTENING ? "listening on " : "");
-    words_add_destination(out, peer->host, peer->address, peer->port);
+    words_add_destination(out, peer->host,
+                          peer->host.length && terminal_is_narrow() ? TEXT("") : peer->address,
+                          peer->port);
 }
 
 void record_call(struct record *record, const char *name, const struct tool_call *call)

@@ -12,6 +12,12 @@ void phrase_command(struct buffer *out, const struct run *run);
 /* `git clone`, or `node (npm:left-pad@1.0.0)` for a package's script; nothing for NULL. */
 void phrase_who(struct buffer *out, const struct run *run);
 
+/* `git`, or `left-pad`. */
+void phrase_who_briefly(struct buffer *out, const struct run *run);
+
+/* For a table: the brief form if the terminal is narrow and the other is long. */
+void phrase_who_in_cell(struct buffer *out, const struct run *run);
+
 /* After two spaces each: the package script and the tool call that `run` is in and `above` not. */
 void phrase_origin(struct buffer *out, const struct run *run, const struct run *above);
 

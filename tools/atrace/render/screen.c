@@ -78,6 +78,7 @@ static void print_line(struct buffer *out, struct screen_line *line, uint64_t *s
                 terminal_row_length(body, width > columns_of(out) ? width - columns_of(out) : 0);
 
             buffer_add_text(out, text_head(body, length));
+            out->length -= text_ends_with(buffer_text(out), " ");
             terminal_print(out);
             memmove(line->body.data, body.data + length, line->body.length -= length);
         }

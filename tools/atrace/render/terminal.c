@@ -14,6 +14,7 @@
 
 enum {
     USUAL_WIDTH = 80,
+    AMPLE_WIDTH = 100,
     LEAST_WIDTH = 20,
     LEAST_BODY = 24,
 };
@@ -56,6 +57,11 @@ void terminal_open(unsigned options)
 size_t terminal_width(void)
 {
     return terminal.width;
+}
+
+bool terminal_is_narrow(void)
+{
+    return terminal.width && terminal.width < AMPLE_WIDTH;
 }
 
 void terminal_update_width(void)

@@ -35,6 +35,9 @@ void terminal_open(unsigned options);
 /* In columns; 0 if lines may be of any length. */
 size_t terminal_width(void);
 
+/* Too narrow for the long form of things. */
+bool terminal_is_narrow(void);
+
 /* Takes notice of a resized window. */
 void terminal_update_width(void);
 
