@@ -29,7 +29,7 @@ lint-shell:
 # Scripts go one at a time: to mypy, each of them is the module __main__.
 lint-python:
 	@$(VENV)/bin/ruff check --quiet $(PYTHON_FILES)
-	@$(VENV)/bin/mypy --no-error-summary $(filter-out %/conftest.py $(wildcard tests/e2e/test_*),$(filter %.py,$(PYTHON_FILES)))
+	@$(VENV)/bin/mypy --no-error-summary $(filter-out %/conftest.py $(wildcard tests/*/test_*),$(filter %.py,$(PYTHON_FILES)))
 	@for script in $(PYTHON_SCRIPTS); do $(VENV)/bin/mypy --no-error-summary $$script || exit; done
 
 # Many of gcc's warnings come from its optimiser, so this is a real build, in a folder of its own.

@@ -172,7 +172,7 @@ static int find_topic(struct kafka_sink *self, struct kafka_topic *found, struct
 static int kafka_connect(struct sink *sink, struct error *error)
 {
     struct kafka_sink *self = (struct kafka_sink *)sink;
-    struct kafka_topic found;
+    struct kafka_topic found = {0};
     int result = find_topic(self, &found, error);
 
     if (result < 0)

@@ -319,6 +319,19 @@ def test_under_the_daemon_it_rotates_in_a_closed_folder_and_reports(idle_node, o
         assert f"\n# TYPE {name} " in metrics
 
 
+def test_status_shows_the_lag_and_the_cause_of_today_s_sinks_only(idle_node, out):
+    def sinks():
+        return {sink["name"]: sink for sink in idle_node.status()["export"]}
+
+    idle_node.start(metrics="off", export=[file_sink(out, name="old")])
+    wait_for(lambda: "old" in sinks() and sinks()["old"]["delivered"], "a delivery")
+    nowhere = {"type": "kafka", "name": "new", "brokers": f"127.0.0.1:{free_port()}"}
+    idle_node.reload(export=[nowhere])
+    wait_for(lambda: "new" in sinks() and sinks()["new"]["error"], "the failure to show")
+    assert list(sinks()) == ["new"]
+    assert sinks()["new"]["lag_events"] > 0 and "Connection refused" in sinks()["new"]["error"]
+
+
 def test_the_alert_rules_fire_on_loss_and_lag():
     run(PROMTOOL, "check", "rules", ROOT / "deploy/prometheus/alerts.yaml")
     run(PROMTOOL, "test", "rules", ROOT / "tests/siem/alerts_test.yaml")

@@ -31,6 +31,19 @@ static int is_cursors_file(const struct dirent *entry)
     return text_ends_with(text_of(entry->d_name), CURSORS_SUFFIX);
 }
 
+/* A running exporter serves every sink of the settings, so the others have been taken out. */
+static void drop_former_sinks(struct report *report)
+{
+    size_t served = 0;
+
+    for (size_t i = 0; i < report->sink_count; i++) {
+        if (report->sinks[i].is_served)
+            report->sinks[served++] = report->sinks[i];
+    }
+    if (served)
+        report->sink_count = served;
+}
+
 /* From the exporter's files, not the settings: those may be closed to this user. */
 static void read_sinks(const char *dir, struct report *report)
 {
@@ -51,6 +64,7 @@ static void read_sinks(const char *dir, struct report *report)
         free(entries[i]);
     }
     free(entries);
+    drop_former_sinks(report);
 }
 
 static int64_t lag_of(const struct sink *sink)
