@@ -48,9 +48,10 @@ def test_a_build_folds_to_a_few_lines(plot):
 
 
 def test_a_small_build_keeps_its_own_commands(plot):
-    build(plot.run("sh"), sources=3).exit()
+    build(plot.run("sh"), sources=5).exit()
     shown = plot.text("timeline")
-    assert all(f"run cc -c unit{number}.c" in shown for number in range(3))
+    assert all(f"run cc -c unit{number}.c" in shown for number in range(5))
+    assert all(f"unit{number}.o" in shown for number in range(5))
     assert "run as" not in shown
 
 

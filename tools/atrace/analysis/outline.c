@@ -1,5 +1,6 @@
 #include "tools/atrace/analysis/outline.h"
 
+#include <limits.h>
 #include <stdlib.h>
 
 enum {
@@ -92,8 +93,9 @@ static struct outline_entry *add_entry(struct maker *maker, const struct file *f
     struct outline_entry *entry = arena_take(&maker->outline->storage, sizeof(*entry));
     const struct file *above = file;
 
-    while (above && above != maker->work_tree)
-        above = above->parent;
+    /* Renames can nest folders deeper than any path. */
+    for (unsigned steps = 0; above && above != maker->work_tree; steps++)
+        above = steps < PATH_MAX ? above->parent : NULL;
     maker->path.length = 0;
     file_add_path(&maker->path, file);
     *entry = (struct outline_entry){
@@ -119,13 +121,19 @@ static struct outline_entry *add_file(struct maker *maker, const struct file *fi
     return entry;
 }
 
-static void add_sum(struct maker *maker, const struct folder *folder)
+static void add_sum(struct maker *maker, const struct folder *folder, bool all_direct)
 {
     struct outline_entry *entry = add_entry(maker, folder->file);
 
     entry->sums_up = true;
     entry->by = folder->by;
     memcpy(entry->counts, folder->counts, sizeof(entry->counts));
+    if (!all_direct || folder->total > TALLY_SIZE)
+        return;
+    for (const struct file *child = folder->file->first_child; child; child = child->next) {
+        if (is_bulk(maker, child))
+            tally_add(&entry->names, file_name(child), 1);
+    }
 }
 
 static struct folder *find_folder(const struct maker *maker, const struct file *file)
@@ -220,6 +228,7 @@ static void open_folder(struct maker *maker, const struct folder *folder, struct
                         struct list *queue)
 {
     struct folder rest = {.file = folder->file};
+    uint64_t direct = 0;
 
     for (const struct file *child = folder->file->first_child; child; child = child->next) {
         struct folder *below = subfolder(maker, child);
@@ -232,13 +241,14 @@ static void open_folder(struct maker *maker, const struct folder *folder, struct
         }
         if (!is_bulk(maker, child))
             continue;
+        direct += !opening.files;
         if (opening.files)
             add_file(maker, child);
         else
             count_file(&rest, child);
     }
     if (rest.total)
-        add_sum(maker, &rest);
+        add_sum(maker, &rest, direct == rest.total);
 }
 
 /* Breadth first, so that the room goes to telling places apart before it goes to detail. */

@@ -24,7 +24,8 @@ struct outline_entry {
     bool outside;  /* of the work tree */
     bool singular; /* flagged, or changed one by one */
     uint64_t counts[EFFECT_COUNT];
-    struct tally by; /* the names of the commands responsible */
+    struct tally names; /* of the files summed up, if they are few and all in the folder itself */
+    struct tally by;    /* the names of the commands responsible */
 };
 
 /* It lasts no longer than the changes that it was made from, and until they change. */

@@ -182,6 +182,11 @@ void phrase_changed_path(struct buffer *out, const struct outline_entry *entry)
     escape_terminal(out, entry->path);
     if ((entry->sums_up || file->directory) && file->parent)
         buffer_add_char(out, '/');
+    if (entry->names.distinct) {
+        buffer_add_string(out, " (");
+        phrase_tally(out, &entry->names, false);
+        buffer_add_char(out, ')');
+    }
     if (effect == EFFECT_NONE || !file->exists)
         return;
     if (effect == EFFECT_RENAMED && file->written)

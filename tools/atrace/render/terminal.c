@@ -244,15 +244,18 @@ void terminal_print_wrapped(struct buffer *line, size_t indent)
 
     if (indent > terminal.width / 2)
         indent = terminal.width / 2;
-    for (size_t margin = 0; margin == 0 || rest.length; margin = indent ? indent : 1) {
+    for (size_t margin = 0;; margin = indent) {
         size_t length =
             terminal.width ? terminal_row_length(rest, terminal.width - margin) : rest.length;
 
         terminal_add_spaces(&row, margin);
         buffer_add_text(&row, text_head(rest, length));
-        row.length -= length < rest.length && text_ends_with(buffer_text(&row), " ");
+        while (length < rest.length && text_ends_with(buffer_text(&row), " "))
+            row.length--;
         terminal_print_uncut(&row);
         rest = text_skip(rest, length);
+        if (!rest.length)
+            break;
     }
     buffer_free(&row);
     line->length = 0;
