@@ -31,13 +31,18 @@ static void join_hosts_cgroup_namespace(void)
 
 static int describe_node(struct journal_header *header, struct error *error)
 {
+    const char *name = getenv("ATRACE_NODE");
     struct buffer boot = {0};
     int result = files_read(AT_FDCWD, "/proc/sys/kernel/random/boot_id", 64, &boot);
 
     if (result < 0 || sodium_hex2bin(header->boot, sizeof(header->boot), boot.data, boot.length,
                                      "-\n", NULL, NULL))
         result = error_from_errno(error, "cannot read this boot's id from /proc");
-    gethostname(header->node, sizeof(header->node) - 1);
+    /* A pod's host name is its own, and changes with every pod. */
+    if (name && *name)
+        text_copy(header->node, sizeof(header->node), text_of(name));
+    else
+        gethostname(header->node, sizeof(header->node) - 1);
     buffer_free(&boot);
     return result;
 }
