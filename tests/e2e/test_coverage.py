@@ -10,7 +10,7 @@ NOT_FROM_THE_KERNEL = ("node.", "package.", "agent.", "control.", "finding", "se
 
 
 def table():
-    lines = PAGE.read_text().partition("## Operations")[2].splitlines()
+    lines = PAGE.read_text().partition("## Operations")[2].partition("\n## ")[0].splitlines()
     header, _, *rows = (
         [cell.strip() for cell in line.split("|")[1:-1]] for line in lines if "|" in line
     )
@@ -55,3 +55,10 @@ def test_each_event_type_from_the_kernel_has_a_row():
     )
     listed = {name for row in table() for name in re.findall(r"`(.+?)`", row["events"])}
     assert listed == {name for name in declared if not name.startswith(NOT_FROM_THE_KERNEL)}
+
+
+def test_the_sensitive_files_are_those_of_the_collector():
+    listed = PAGE.read_text().partition("| kind | patterns |")[2].partition("\n## ")[0]
+    source = (ROOT / "collector/daemon/policy.c").read_text()
+    built_in = source.partition("built_in_sensitive[] = {")[2].partition("};")[0]
+    assert re.findall(r"`(.+?)`", listed) == re.findall(r'"(.+?)"', built_in) != []

@@ -109,3 +109,10 @@ def test_an_example_of_settings_is_valid(code, scratch):
 def test_the_links_on_a_page(page):
     targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_tests_behind_the_promises_exist():
+    named = re.findall(r"`([a-z]+(?:_[a-z]+){3,})`", (ROOT / "docs/security.md").read_text())
+    sources = [*ROOT.glob("tests/e2e/test_*.py"), *ROOT.glob("tests/unit/*_test.c")]
+    tests = "".join(path.read_text() for path in sources)
+    assert named and [name for name in named if f" {name}(" not in tests] == []
