@@ -8,6 +8,7 @@ from harness import cgroups
 from harness.paths import program
 from harness.puppet import Puppet
 from harness.record import whole_record
+from harness.waiting import PATIENCE
 
 MIB = 1 << 20
 
@@ -48,8 +49,10 @@ def test_an_oom_kill_goes_to_the_victims_session(node, sandbox, puppet, shared_l
     limit = int(shared_limit.with_name("memory.current").read_text()) // MIB * MIB + 16 * MIB
     shared_limit.write_text(str(limit))
     with node.sandbox() as greedy:
-        greedy.run(program("load"), "allocate", 2 * limit, status=None)
-        assert puppet.process.wait() == -9
+        # The kernel rounds the puppet's score down, which could leave this one the worse.
+        spared = ["choom", "--adjust=-500", "--"]
+        greedy.run(*spared, program("load"), "allocate", 2 * limit, status=None)
+        assert puppet.process.wait(PATIENCE) == -9
         assert not whole_record(greedy).of("limit.oom", process__pid=puppet.pid)
     oom = whole_record(sandbox).one("limit.oom")
     assert (oom["process"]["pid"], oom["limit"]) == (puppet.pid, limit)
