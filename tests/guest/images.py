@@ -98,7 +98,7 @@ def kernel(series: str) -> Kernel:
 
 def engines_root() -> Path:
     """A Debian 12 system with systemd and container engines, and no compiler."""
-    listing = (ROOT / "tools/dependencies/engines.txt").read_text()
+    listing = (ROOT / "tests/guest/engines.txt").read_text()
     packages = ",".join(sorted(re.sub("#.*", "", listing).split()))
 
     def bootstrap(folder: Path) -> None:
