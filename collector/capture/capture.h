@@ -23,9 +23,8 @@ struct capture {
     size_t anchor_count, anchor_capacity;
 };
 
-/* -ENOENT if nothing is pinned there; -EPROTO if what is there is half made or of another layout.
- */
-int capture_open(const char *folder, const struct hierarchy *hierarchy, struct capture **capture,
+/* -ENOENT if nothing is pinned there; -EPROTO if it is half made or of another layout. */
+int capture_open(const char *folder, const struct hierarchy *hierarchy, struct capture **opened,
                  struct error *error);
 
 /* Leaves the programs running. Accepts NULL. */

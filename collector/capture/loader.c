@@ -2,6 +2,7 @@
 
 #include <bpf/bpf.h>
 #include <bpf/btf.h>
+#include <bpf/libbpf.h>
 #include <errno.h>
 #include <inttypes.h>
 #include <sodium.h>
@@ -12,6 +13,12 @@
 #include "collector/base/files.h"
 #include "collector/capture/pins.h"
 #include "schemas/shared.h"
+
+/* The analyser takes it that nothing in a system header frees memory, unless told again here. */
+#ifdef __clang_analyzer__
+void destroy_skeleton(struct bpf_object_skeleton *skeleton);
+#define bpf_object__destroy_skeleton destroy_skeleton
+#endif
 
 #include "isolate.skel.h"
 #include "recorder.skel.h"

@@ -70,9 +70,10 @@ static struct text detail_of(const struct boundary_record *record, struct text f
 
     switch (record->call) {
     case CALL_MOUNT:
-        /* Old programs put a magic number in the upper half. */
-        return add_flags(filesystem, (first & MS_MGC_MSK) == MS_MGC_VAL ? first & 0xffff : first,
-                         mount_flags, arena);
+        /* Old programs put a magic number in the upper half. A bind mount's type is ignored. */
+        if ((first & MS_MGC_MSK) == MS_MGC_VAL)
+            first &= 0xffff;
+        return add_flags(first & MS_BIND ? TEXT("") : filesystem, first, mount_flags, arena);
     case CALL_UNSHARE:
     case CALL_SETNS:
         return add_flags(TEXT(""), first, namespaces, arena);

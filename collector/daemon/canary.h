@@ -65,4 +65,4 @@ enum canary {
 uint64_t canary_act(void);
 
 /* The bit of the canary that a ring record proves, or 0. */
-uint64_t canary_proved_by(struct text record);
+uint64_t canary_proved_by(struct text bytes);

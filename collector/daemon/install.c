@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "collector/base/clock.h"
 #include "collector/capture/anchors.h"
@@ -111,6 +112,7 @@ int install_prepare(struct installation *installation, const struct instance *in
 {
     struct load_choices choices = {config->sensor, config->ring_size, id_salt, {0}};
     struct capture *pinned = NULL;
+    struct actor self;
     int result = capture_open(instance->pins, &instance->hierarchy, &pinned, error);
 
     *installation = (struct installation){.replaces_unreadable = result == -EPROTO};
@@ -128,7 +130,8 @@ int install_prepare(struct installation *installation, const struct instance *in
     text_copy(installation->why, sizeof(installation->why), TEXT("it was running already"));
     anchors_drop_dead(pinned);
     result = cover_own_cgroup(instance, pinned, error);
-    if (result == 0 && !hurried)
+    /* A new pod of the DaemonSet is a sandbox itself, and its canaries would land in that. */
+    if (result == 0 && !hurried && !capture_find_member(pinned, (uint32_t)getpid(), &self))
         installation->self_test = self_test_run(instance, pinned);
     return result;
 }

@@ -171,8 +171,19 @@ static bool complete(struct session *session, struct text record, struct decoded
     }
 }
 
+/* Only the runtime's choice of a program counts: the workload could name one anything. */
+static bool runtime_starts_guest_kernel(const struct session *session, const struct event *event)
+{
+    if (!is_container(session) || !runtime_reveals_guest_kernel(event))
+        return false;
+    const struct lineage_process *before = lineage_find(&session->lineage, event->process.id);
+
+    return event->type == EVENT_PROCESS_ADOPT || event_bool(event, FIELD_SETUP) ||
+           (before && before->is_setup);
+}
+
 /* What an event reveals about how much of the sandbox can be seen. */
-static void follow_up(struct session *session, const struct event *event, bool names_program)
+static void follow_up(struct session *session, const struct event *event, bool has_guest_kernel)
 {
     struct arena *arena = &session->collector->arena;
     struct event news;
@@ -185,10 +196,7 @@ static void follow_up(struct session *session, const struct event *event, bool n
         news.process = event->process;
         session_store(session, &news);
     }
-    if (names_program && is_container(session) && !session->sandbox.host_only &&
-        (event_bool(event, FIELD_SETUP) || event->type == EVENT_PROCESS_ADOPT ||
-         event->process.id == session->outcome.first_process) &&
-        runtime_reveals_guest_kernel(event)) {
+    if (has_guest_kernel && !session->sandbox.host_only) {
         event_init(&news, EVENT_SESSION_UPDATE, event->time);
         event_set_string(&news, FIELD_VISIBILITY, "host-only");
         session_store(session, &news);
@@ -220,8 +228,11 @@ void intake_record(struct session *session, struct text record, uint64_t after)
     if (event_has(event, FIELD_FLOW)) {
         traffic_take(&session->traffic, &decoded);
     } else if (complete(session, record, &decoded)) {
+        bool has_guest_kernel =
+            decoded.names_program && runtime_starts_guest_kernel(session, event);
+
         inspection_observe(session->inspection, event, &session->lineage, &collector->arena);
         session_store(session, event);
-        follow_up(session, event, decoded.names_program);
+        follow_up(session, event, has_guest_kernel);
     }
 }

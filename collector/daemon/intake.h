@@ -10,10 +10,10 @@ struct introduction {
 };
 
 /*
- * Stores session.start. `cgroup` is empty if the record that named it was lost; `introduction` may
+ * Stores session.start. `named`, its cgroup, is empty if that record was lost; `introduction` may
  * be NULL.
  */
-void intake_start(struct session *session, struct text cgroup,
+void intake_start(struct session *session, struct text named,
                   const struct introduction *introduction);
 
 /* Asks the runtime's files once more, if they were not there at the start. */

@@ -27,7 +27,7 @@ struct policy {
  * `watches`, the only sandboxes are those of `atrace run`.
  */
 int policy_new(struct config *config, const char *own_cgroup, bool watches,
-               const uint8_t fingerprint_key[32], struct policy **policy, struct error *error);
+               const uint8_t fingerprint_key[32], struct policy **made, struct error *error);
 void policy_free(struct policy *policy);
 
 /* Patterns under which the self-test's cgroup is the only sandbox. The caller frees them. */

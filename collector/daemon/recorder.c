@@ -524,7 +524,9 @@ void recorder_free(struct recorder *recorder)
         track->next_declaration = 0;
     recorder_declare_losses(recorder);
     recorder_commit(recorder);
-    while ((track = TAILQ_FIRST(&recorder->all)))
+    for (struct track *next = TAILQ_FIRST(&recorder->all); (track = next);) {
+        next = TAILQ_NEXT(track, all);
         close_track(recorder, track);
+    }
     free(recorder);
 }

@@ -58,7 +58,7 @@ int runs_begin(struct recorder *recorder, const struct request *request, struct 
 
     result = track ? limits_set(hierarchy, cgroup, &limits, error)
                    : error_set(error, ENOSPC, "the kernel made no session: too many are open");
-    if (result < 0) {
+    if (!track || result < 0) {
         cgroup_remove(hierarchy, cgroup);
         return result;
     }

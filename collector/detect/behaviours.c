@@ -111,7 +111,8 @@ void behaviours_feed(struct behaviours *state, struct subject *subject, struct r
     default:
         break;
     }
-    if (process && process->parent && process->parent->exited)
+    /* A runtime leaves as soon as it has started the container's first process. */
+    if (process && process->parent && process->parent->exited && !process->parent->is_setup)
         watch_orphan(state, subject, reporter);
     if (subject->event->process.id)
         watch_rate(state, subject->event, reporter);

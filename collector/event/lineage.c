@@ -113,6 +113,7 @@ static struct lineage_process *add(struct lineage *lineage, const struct event *
 
     entry->process = event->process;
     entry->started = event->time;
+    entry->is_setup = event_bool(event, FIELD_SETUP);
     entry->references = 1;
     entry->parent = parent;
     if (parent)
@@ -161,10 +162,12 @@ const struct lineage_process *lineage_apply(struct lineage *lineage, const struc
                                                                           : NULL;
     }
     entry->process.uid = event->process.uid;
-    if (introduces_program(event))
+    if (introduces_program(event)) {
         set_program(lineage, entry, program_new(lineage, event, entry->program));
-    else if (event->type == EVENT_PROCESS_EXIT && !entry->exited)
+        entry->is_setup = event_bool(event, FIELD_SETUP);
+    } else if (event->type == EVENT_PROCESS_EXIT && !entry->exited) {
         note_exit(lineage, entry, event);
+    }
     return entry;
 }
 

@@ -32,7 +32,8 @@ struct lineage_process {
     struct lineage_process *parent; /* NULL outside the session, and some time after the exit */
     int64_t started, ended;
     bool exited;
-    bool killed; /* it ended by a signal */
+    bool killed;   /* it ended by a signal */
+    bool is_setup; /* it is the runtime's, and has not yet run a program of the sandbox's */
     unsigned references;
 };
 

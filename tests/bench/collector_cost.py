@@ -9,13 +9,12 @@ from subprocess import PIPE, Popen
 from typing import Any
 
 from figures import MIB, Figure, NotMeasured, Plan, digits, figure
-from slowdown import STORM_FILES
-
 from harness import cgroups
 from harness.footprint import children_of, kernel_maps, process_status
 from harness.node import Node
 from harness.paths import program
 from harness.waiting import wait_for
+from slowdown import STORM_FILES
 from stage import STORM, cpu_time, traced
 
 AUDITD_MICROSECONDS_AN_EVENT = 48

@@ -10,12 +10,11 @@ from contextlib import AbstractContextManager
 from subprocess import PIPE, Popen
 
 from figures import Figure, Plan, figure
-from slowdown import STORM_FILES
-
 from harness.commands import run
 from harness.kafka import Broker
 from harness.scratch import scratch_folder
 from harness.waiting import wait_for
+from slowdown import STORM_FILES
 from stage import STORM, Stage, traced
 
 STEADY_EVENTS_A_SECOND = 1000

@@ -12,7 +12,6 @@ from pathlib import Path
 
 import peer
 from figures import Figure, Plan, figure
-
 from harness.commands import run
 from harness.paths import BUILD, CACHE, ROOT
 from harness.scratch import scratch_folder

@@ -8,12 +8,11 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from figures import Figure, NotMeasured, Plan, figure
-from slowdown import CONNECTIONS, SPAWNS, STORM_FILES
-
 from harness.commands import run
 from harness.paths import CACHE
 from harness.scratch import scratch_folder
 from harness.waiting import wait_for
+from slowdown import CONNECTIONS, SPAWNS, STORM_FILES
 from stage import CONNECTS, SPAWN, STORM, Stage, cpu_time, untraced
 
 UNPACKED = CACHE / "unpacked/sbin"

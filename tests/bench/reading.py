@@ -8,7 +8,6 @@ from subprocess import DEVNULL
 from typing import Any
 
 from figures import Figure, Plan, figure
-
 from harness.commands import run
 from harness.forge import forge, forge_many, process, session, storm
 from harness.paths import ATRACE

@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 
 from figures import Figure, NotMeasured, Plan, figure
-
 from harness.commands import run
 from harness.paths import ROOT, program
 from harness.puppet import Puppet

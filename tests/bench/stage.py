@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from typing import Any
 
 from figures import NotMeasured
-
 from harness.commands import run
 from harness.events import Event
 from harness.footprint import children_of

@@ -40,6 +40,14 @@ def orphan(story, seconds):
     return child
 
 
+def started_by_a_runtime(story):
+    runtime = story.shell.run("runc init", setup=True)
+    first = runtime.run("server")
+    runtime.exit()
+    story.wait(2)
+    return first
+
+
 def flood(story):
     for number in range(20_000):
         story.shell.write(f"/tmp/{number}")
@@ -86,6 +94,7 @@ CASES = [
     (listen("0.0.0.0"), "listener"),
     (listen("::1"), "local-listener"),
     (lambda s: orphan(s, 2).write("/tmp/a").write("/tmp/b"), "outlives-command"),
+    (lambda s: started_by_a_runtime(s).connect(PUBLIC, host="a.test"), ""),
     (lambda s: orphan(s, 0).exit(signal="SIGKILL"), "outlives-command"),
     (lambda s: orphan(s, 0).exit(), ""),
     (lambda s: orphan(s, 2).connect(PUBLIC, host="a.test"), "outlives-command-on-network"),

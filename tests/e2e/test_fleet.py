@@ -97,6 +97,7 @@ class Worker:
         assert (start["pod"], start["adopted"]) == ("web-1", False)
         assert events.one("file.write", path="/note")["created"]
         assert events.one("net.close", remote_port=9)["result"] == "refused"
+        assert not events.of("gap")
         atrace("verify", "--dir", self.state, name)
         return events
 
@@ -130,8 +131,12 @@ def test_the_pod_records_other_pods_and_its_capture_outlives_it(worker):
     with worker.agent():
         worker.check_workload("between")
         # The programs that the last pod pinned saw this one start. It must not record itself.
-        wait_for(
-            lambda: worker.events("atraced").of("session.end"), "the agent to leave its session"
-        )
         rows = json_lines(atrace("ls", "--dir", worker.state, "--json").stdout)
-        assert [row["name"] for row in rows if row["state"] != "ended"] == []
+        (own,) = [row for row in rows if row["state"] != "ended"]
+        assert own["name"] == "atraced"
+        gap = worker.events(own["file"]).one("gap")
+        assert "the collector itself" in gap["detail"]
+        worker.run_workload("after")
+        worker.check_workload("after")
+        later = worker.events(own["file"]).of("file", time=lambda time: time > gap["time"])
+        assert not later

@@ -38,7 +38,8 @@ static void create(rd_kafka_t *client, rd_kafka_queue_t *queue, char **words)
 
 static void limit(rd_kafka_t *client, rd_kafka_queue_t *queue, char **words)
 {
-    rd_kafka_ConfigResource_t *topic = rd_kafka_ConfigResource_new(RD_KAFKA_RESOURCE_TOPIC, words[0]);
+    rd_kafka_ConfigResource_t *topic =
+        rd_kafka_ConfigResource_new(RD_KAFKA_RESOURCE_TOPIC, words[0]);
 
     rd_kafka_ConfigResource_set_config(topic, "max.message.bytes", words[1]);
     rd_kafka_AlterConfigs(client, &topic, 1, NULL, queue);

@@ -26,6 +26,7 @@ static const char *taken(void)
 static void a_terminal_gets_only_inert_text(void **state)
 {
     (void)state;
+    /* NOLINTNEXTLINE(misc-misleading-bidirectional): the override is what is tested */
     escape_terminal(&out, TEXT("a\33[2J\r\n\177\377\302\233\342\200\256\303\251"));
     assert_string_equal(taken(), "a\\x1b[2J\\r\\n\\x7f\\xff\\u009b\\u202e\303\251");
     escape_html(&out, TEXT("<a b=\"'\">&"));

@@ -61,7 +61,7 @@ static const struct flag *find_flag(const struct command *command, struct sugges
 static int take_flag(struct invocation *invocation, char **argv, int *index)
 {
     struct text rest = text_of(argv[*index]);
-    char typed[64];
+    char typed[64] = "";
 
     text_copy(typed, sizeof(typed), text_split(&rest, '='));
     struct suggestion nearest = {.typed = typed + strspn(typed, "-")};

@@ -1,4 +1,4 @@
-"""Runs the pod of deploy/kubernetes.yaml with runc, giving it what the manifest asks and no more."""
+"""Runs the pod of deploy/kubernetes.yaml with runc, with only what the manifest asks for."""
 
 import json
 import shutil

@@ -49,8 +49,10 @@ static void read_sinks(const char *dir, struct report *report)
 {
     struct dirent **entries = NULL;
     char folder[PATH_MAX];
-    int count = files_path(folder, "%s/export", dir)
-                    ?: scandir(folder, &entries, is_cursors_file, alphasort);
+
+    if (files_path(folder, "%s/export", dir) < 0)
+        return;
+    int count = scandir(folder, &entries, is_cursors_file, alphasort);
 
     for (int i = 0; i < count; i++) {
         report->sinks = memory_grow(report->sinks, &report->sink_capacity, report->sink_count,

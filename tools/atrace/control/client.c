@@ -164,6 +164,14 @@ static bool becomes_readable(int socket, int64_t patience)
     return TEMP_FAILURE_RETRY(poll(&waiting, 1, (int)(patience / MILLISECOND))) > 0;
 }
 
+/* A refusal that came before the request was read shows only at the second try. */
+static bool receive_reply(int socket, struct buffer *reply)
+{
+    if (memo_receive(socket, reply) >= 0)
+        return true;
+    return memo_receive(socket, reply) >= 0;
+}
+
 int exchange_over(struct exchange *exchange, int socket, struct error *error)
 {
     struct buffer *reply = &exchange->reply;
@@ -173,8 +181,7 @@ int exchange_over(struct exchange *exchange, int socket, struct error *error)
         error_set(error, EMSGSIZE, "the request is longer than %d bytes", MEMO_LIMIT);
     } else if (!becomes_readable(socket, exchange->patience ?: REPLY_PATIENCE)) {
         result = error_set(error, ETIMEDOUT, "atraced does not answer");
-    } else if (memo_receive(socket, reply) < 0 && memo_receive(socket, reply) < 0) {
-        /* A refusal that came before the request was read shows only at the second try. */
+    } else if (!receive_reply(socket, reply)) {
         result = error_set(error, ECONNRESET, "atraced stopped before it answered");
     } else {
         struct text refusal = memo_get(buffer_text(reply), "error");

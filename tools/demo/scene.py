@@ -1,4 +1,4 @@
-"""usage: stage.py ATRACE STATE SCRATCH
+"""usage: scene.py ATRACE STATE SCRATCH
 
 Gives the agent a machine of its own, and records its job there. It makes new network and mount
 namespaces first, so nothing that it mounts or serves is seen from outside, or outlives it.
