@@ -17,7 +17,8 @@ DEFAULT_SECCOMP = Path("/usr/share/containers/seccomp.json")
 
 
 def resource(kind: str) -> dict[str, Any]:
-    return next(r for r in yaml.safe_load_all(MANIFEST.read_text()) if r["kind"] == kind)
+    resources: list[dict[str, Any]] = list(yaml.safe_load_all(MANIFEST.read_text()))
+    return next(each for each in resources if each["kind"] == kind)
 
 
 def mount_image(folder: Path) -> Path:
