@@ -21,10 +21,8 @@ STEADY_EVENTS_A_SECOND = 1000
 
 
 def exporting(broker: Broker, topic: str) -> AbstractContextManager[Stage]:
-    types = ["file.write", "file.delete"]
-    return traced(
-        export=[broker.sink(topic, format="ocsf", filter={"types": types})], metrics=False
-    )
+    sink = broker.sink(topic, format="ocsf", filter={"types": ["file.write", "file.delete"]})
+    return traced(own_network=False, export=[sink], metrics=False)
 
 
 def delivered(broker: Broker, topic: str) -> int:

@@ -3,7 +3,7 @@
 import shutil
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 from figures import NotMeasured
@@ -39,7 +39,9 @@ class Stage:
     def load(self, verb: list[str], count: int, *more: int, wrapper: Sequence[str] = ()) -> int:
         """Returns what it prints: without a wrapper, the nanoseconds that the loop took."""
         self.events_owed += EVENTS_EACH[verb[0]] * count
-        return int(self.sandbox.run(*wrapper, "./load", *verb, count, *more, uid=NOBODY).stdout)
+        # A guest that counts instructions skips ahead in time while it waits for the host's files.
+        argv = [*wrapper, "./load", *verb, count, *more]
+        return int(self.sandbox.run(*argv, uid=NOBODY, timeout=None).stdout)
 
     def finish(self) -> Event:
         """Ends the session, and returns its row in `atrace ls`, provided that nothing was lost."""
@@ -59,10 +61,10 @@ def untraced() -> Iterator[Stage]:
 
 
 @contextmanager
-def traced(**settings: Any) -> Iterator[Stage]:
+def traced(own_network: bool = True, **settings: Any) -> Iterator[Stage]:
     with Node() as node:
         stage = Stage(node.start(**settings).sandbox())
-        with Network():
+        with Network() if own_network else nullcontext():
             yield stage
         stage.finish()
 
