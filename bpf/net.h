@@ -6,7 +6,9 @@
 #include "bpf/tcp.h"
 
 enum {
+    IPV4_HEADER_SIZE = 20, /* without options */
     IPV6_HEADER_SIZE = 40,
+    TCP_WORDS_AT = 12, /* the byte that holds a TCP header's length */
     UDP_HEADER_SIZE = 8,
     UNIX_PATH_SIZE = 108
 };
@@ -66,6 +68,21 @@ static __always_inline void inspect_datagram(struct __sk_buff *packet, struct bp
     datagram_count(packet, state, &datagram);
 }
 
+/* A TCP segment with plain headers and no payload, as most of a short connection's are. */
+static __always_inline bool is_bare_segment(const struct __sk_buff *packet)
+{
+    const __u8 *bytes = (void *)(long)packet->data, *end = (void *)(long)packet->data_end;
+    const int v4_words = IPV4_HEADER_SIZE + TCP_WORDS_AT,
+              v6_words = IPV6_HEADER_SIZE + TCP_WORDS_AT;
+
+    if (bytes + v4_words + 1 > end)
+        return false;
+    if (bytes[0] == (4 << 4 | IPV4_HEADER_SIZE / 4))
+        return packet->len == IPV4_HEADER_SIZE + (bytes[v4_words] >> 4) * 4;
+    return bytes + v6_words + 1 <= end && bytes[0] >> 4 == 6 && bytes[6] == IPPROTO_TCP &&
+           packet->len == IPV6_HEADER_SIZE + (bytes[v6_words] >> 4) * 4;
+}
+
 static __always_inline int inspect_packet(struct __sk_buff *packet, const bool received)
 {
     struct bpf_sock *socket = packet->sk;
@@ -77,7 +94,7 @@ static __always_inline int inspect_packet(struct __sk_buff *packet, const bool r
     if (socket->type == SOCK_STREAM) {
         struct endpoints ends;
 
-        state = socket_state_of(socket);
+        state = is_bare_segment(packet) ? NULL : socket_state_of(socket);
         if (state && state->stream.is_watched) {
             __builtin_memset(&ends, 0, sizeof(ends));
             tcp_inspect(packet, state, read_ip_header(packet, &ends), received);

@@ -8,6 +8,11 @@ enum {
     WALK_STEP_LIMIT = 8192
 };
 
+/* Every open is matched, and a turn of the loop costs more than a byte does. */
+enum {
+    MATCH_STRIDE = 8
+};
+
 struct walk {
     struct draft *draft;
 };
@@ -186,16 +191,31 @@ static __always_inline struct name add_cgroup(struct draft *draft, struct cgroup
     return draft->name;
 }
 
-static long match_step(__u32 step, struct match *match)
+static __always_inline long match_bytes(struct match *match, const int count)
 {
     struct draft *draft = match->draft;
-    __u64 position = draft->position++;
+    __u64 position = draft->position;
+    __u32 state = draft->state;
 
     PIN_DOWN(position);
-    if (position >= sizeof(draft->bytes))
+    if (position > sizeof(draft->bytes) - count)
         return 1;
-    draft->state = automaton_step(match->automaton, draft->state, draft->bytes[position]);
-    return draft->state == AUTOMATON_DEAD;
+#pragma unroll
+    for (int i = 0; i < count; i++)
+        state = automaton_step(match->automaton, state, draft->bytes[position + i]);
+    draft->position = position + count;
+    draft->state = state;
+    return state == AUTOMATON_DEAD;
+}
+
+static long match_stride(__u32 step, struct match *match)
+{
+    return match_bytes(match, MATCH_STRIDE);
+}
+
+static long match_byte(__u32 step, struct match *match)
+{
+    return match_bytes(match, 1);
 }
 
 /* The automaton's verdict on the path that was just walked. */
@@ -205,6 +225,7 @@ static __always_inline __u32 name_match(struct draft *draft, const struct automa
 
     draft->position = draft->length - draft->name.walked;
     draft->state = automaton->start;
-    bpf_loop(draft->name.walked, match_step, &match, 0);
+    bpf_loop(draft->name.walked / MATCH_STRIDE, match_stride, &match, 0);
+    bpf_loop(draft->name.walked % MATCH_STRIDE, match_byte, &match, 0);
     return automaton_verdict(automaton, ONCE(draft->state));
 }
