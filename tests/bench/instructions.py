@@ -4,11 +4,15 @@
 """
 
 import json
+import os
 import shutil
+import signal
 import statistics
 import sys
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from subprocess import Popen
 
 import peer
 from figures import Figure, Plan, figure
@@ -37,12 +41,17 @@ sleep 65; read_busy; before=$busy
 sleep 6; read_busy; echo $((busy - before))
 """
 
-# Opening these on the host's share would add the share's cost to every spawn.
+# Looking for these on the host's share would add the share's cost to every spawn. The share does
+# not cache links such as /lib, so they get a root of their own.
 KEEP_LOADER_IN_MEMORY = """
-for file in /etc/ld.so.cache /usr/lib/x86_64-linux-gnu/libc.so.6; do
-    cp $file /dev/shm; mount --bind /dev/shm/${file##*/} $file
-done
+cp -a /etc /dev/shm; mount --bind /dev/shm/etc /etc
+libc=/usr/lib/x86_64-linux-gnu/libc.so.6; cp $libc /dev/shm; mount --bind /dev/shm/libc.so.6 $libc
 mkdir /dev/shm/lib64; cp /usr/lib64/* /dev/shm/lib64; mount --bind /dev/shm/lib64 /usr/lib64
+root=/dev/shm/root; mkdir $root; mount -t tmpfs -o mode=755,unbindable none $root
+for top in /*; do
+    if [ -L $top ]; then cp -P $top $root
+    elif [ -d $top ]; then mkdir $root$top; mount --rbind $top $root$top; fi
+done
 """
 
 Costs = dict[str, list[float]]
@@ -68,31 +77,47 @@ def in_guest(plan: Plan) -> Iterator[Figure]:
                 yield figure(f"– atrace, `{recorder}` sensor", ratios, "×", at_most=target)
 
 
-def measure(stage: Stage, rounds: int) -> Costs:
+@contextmanager
+def steady_clock() -> Iterator[Popen[bytes]]:
+    """An idle guest jumps to its next timer, so a wait for the host's files could time out."""
+    with Popen(["chrt", "--idle", "0", "sh", "-c", "while :; do :; done"]) as spinner:
+        try:
+            yield spinner
+        finally:
+            spinner.kill()
+
+
+def measure(stage: Stage, rounds: int, spinner: Popen[bytes]) -> Costs:
     """A run of one operation is subtracted: that removes the harness, and the idle collector."""
 
     def cost(verb: list[str], count: int) -> int:
         return stage.load(verb, count, wrapper=["sh", "-ec", METER, "sh"])
 
     costs = {}
+    spinner.send_signal(signal.SIGSTOP)
     for name, (verb, count, _) in OPERATIONS.items():
         cost(verb, count // 10)
         fixed = cost(verb, 1)
         costs[name] = [(cost(verb, count + 1) - fixed) / count for _ in range(rounds)]
+    spinner.send_signal(signal.SIGCONT)
     return costs
 
 
 def main(rounds: int) -> None:
-    run("sh", "-ec", KEEP_LOADER_IN_MEMORY)
     costs = {}
-    with untraced() as stage:
-        costs["untraced"] = measure(stage, rounds)
-    for sensor in ("syscall", "vfs"):
-        with traced(capture={"sensor": sensor}) as stage:
-            costs[sensor] = measure(stage, rounds)
-    with untraced() as stage, peer.auditing(RESULTS) as auditd:
-        costs["auditd"] = measure(stage, rounds)
-        assert auditd.events() >= rounds * sum(2 * count for _, count, _ in OPERATIONS.values())
+    with steady_clock() as spinner:
+        run("sh", "-ec", KEEP_LOADER_IN_MEMORY)
+        os.chroot("/dev/shm/root")
+        os.chdir(ROOT)
+        with untraced() as stage:
+            costs["untraced"] = measure(stage, rounds, spinner)
+        for sensor in ("syscall", "vfs"):
+            with traced(capture={"sensor": sensor}) as stage:
+                costs[sensor] = measure(stage, rounds, spinner)
+        with untraced() as stage, peer.auditing(RESULTS) as auditd:
+            costs["auditd"] = measure(stage, rounds, spinner)
+            owed = rounds * sum(2 * count for _, count, _ in OPERATIONS.values())
+            assert auditd.events() >= owed
     (RESULTS / "costs.json").write_text(json.dumps(costs))
 
 

@@ -39,9 +39,9 @@ class Stage:
     def load(self, verb: list[str], count: int, *more: int, wrapper: Sequence[str] = ()) -> int:
         """Returns what it prints: without a wrapper, the nanoseconds that the loop took."""
         self.events_owed += EVENTS_EACH[verb[0]] * count
-        # A guest that counts instructions skips ahead in time while it waits for the host's files.
         argv = [*wrapper, "./load", *verb, count, *more]
-        return int(self.sandbox.run(*argv, uid=NOBODY, timeout=None).stdout)
+        plain = {"LANG": "C"}  # or `true` spends most of its time loading a locale
+        return int(self.sandbox.run(*argv, uid=NOBODY, env=plain, timeout=None).stdout)
 
     def finish(self) -> Event:
         """Ends the session, and returns its row in `atrace ls`, provided that nothing was lost."""
