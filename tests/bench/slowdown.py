@@ -116,7 +116,7 @@ def rules(plan: Plan) -> Iterator[Figure]:
     if not count:
         raise NotMeasured("give SIGMA=FOLDER of rules")
     results = pairs(
-        plan.rounds(),
+        plan.rounds(31),  # the target is far smaller than one pair's noise
         lambda stage: stage.load(SPAWN, plan.size(SPAWNS)),
         base=traced,
         other=lambda: traced(rules=[plan.sigma]),
