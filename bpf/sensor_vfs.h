@@ -52,6 +52,7 @@ struct kept_name {
 struct kept_names {
     struct kept_name names[2];
     __u32 expects_from; /* a rename looks up two folders, the old one first */
+    __u32 was_used;
 };
 
 struct {
@@ -74,13 +75,25 @@ static __always_inline __u64 name_size(struct name name)
     return size > NAME_ROOM ? NAME_ROOM : size;
 }
 
+static __always_inline void keep_failed(void)
+{
+    struct member *member = current_member();
+
+    if (member)
+        emit_notice(&member->actor, NOTICE_NO_ROOM);
+}
+
 /* A draft to build one name in, if the current task is a member. */
 static __always_inline struct draft *keep_begin(void)
 {
-    struct draft *draft = current_member() ? draft_take() : NULL;
+    if (!current_member())
+        return NULL;
+    struct draft *draft = draft_take();
 
     if (draft)
         draft->length = 0;
+    else
+        keep_failed();
     return draft;
 }
 
@@ -95,10 +108,13 @@ __noinline int keep_finish(struct draft *draft, __u32 which, bool is_resolved)
         struct kept_name *name = is_from ? &names->names[KEPT_FROM] : &names->names[KEPT_PATH];
 
         names->expects_from = false;
+        names->was_used = true;
         name->name = draft->name;
         name->is_set = true;
         name->is_resolved = is_resolved;
         bpf_probe_read_kernel(name->bytes, name_size(draft->name), draft->bytes);
+    } else {
+        keep_failed();
     }
     draft_drop(draft);
     return 0;
@@ -149,7 +165,7 @@ static __always_inline struct name add_kept(struct draft *draft, struct kept_nam
 __noinline int report_kept(__u32 kind, __u32 flags, long result)
 {
     struct member *member = current_member();
-    struct kept_names *names = member ? kept_names(0) : NULL;
+    struct kept_names *names = member ? kept_names(BPF_STORAGE_CREATE) : NULL;
     bool has_from = kind == EVENT_FILE_RENAME || kind == EVENT_FILE_LINK;
     bool whole =
         names && names->names[KEPT_PATH].is_set && (!has_from || names->names[KEPT_FROM].is_set);
@@ -157,6 +173,9 @@ __noinline int report_kept(__u32 kind, __u32 flags, long result)
     if (names)
         names->names[KEPT_FROM].is_set = names->names[KEPT_PATH].is_set = names->expects_from = 0;
     if (!member || (result != 0 && !is_refusal(result)))
+        return 0;
+    /* The task was moved in half-way through an operation that it began outside. */
+    if (names && !names->was_used)
         return 0;
     if (!names || !whole)
         return emit_notice(&member->actor, NOTICE_NO_ROOM);

@@ -143,6 +143,23 @@ def test_a_process_that_moves_in_and_out_is_followed(sandbox, unwatched):
     assert events.of("gap").values("cause") == ["left"], "the network hooks do not reach there"
 
 
+def test_entering_in_the_middle_of_an_operation_is_no_gap(sandbox, scratch):
+    """A runtime moves a container's first process while that is busy with its own files."""
+    for index in range(20):
+        folder = scratch / str(index)
+        folder.mkdir()
+        os.utime(folder, (0, 0))
+        with subprocess.Popen([program("load"), "storm", folder, str(10**9)]) as busy:
+            try:
+                wait_for(lambda folder=folder: folder.stat().st_mtime, "the storm to begin")
+                move(busy.pid, sandbox.folder)
+            finally:
+                busy.kill()
+    events = sandbox.end()
+    assert len(events.of("session.enter")) == 20
+    assert not events.of("gap")
+
+
 def test_a_process_keeps_its_first_session(node, sandbox, puppet):
     with node.sandbox() as other:
         move(puppet.pid, other.folder)
