@@ -36,8 +36,12 @@ def test_a_full_disk_is_a_counted_gap_and_recording_resumes(idle_node):
     fill(node.dir / "ballast")
     newcomer = node.sandbox("new")
     newcomer.run(program("load"), "spawn", program("noop"), 10)
-    touch_unguessable_names(puppet, 1000)
-    wait_for(lambda: "No space left" in node.log(), "the collector to say so")
+    touch_unguessable_names(puppet, 500)
+    complaint = f"{sandbox.row()['id']}: No space left"
+    wait_for(lambda: complaint in node.log(), "the collector to say so")
+    touch_unguessable_names(puppet, 500)
+    refused = node.atrace("note", "old", "while it is full", status=1)
+    assert "counted as lost" in refused.stderr
     (node.dir / "ballast").unlink()
     sandbox.wait_event("gap")
     puppet.touch("after")
