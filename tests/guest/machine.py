@@ -110,7 +110,10 @@ class Guest:
         # The self-tests of the kernel's ciphers take seconds under emulation.
         arguments = "console=ttyS0 quiet panic=-1 cryptomgr.notests no_timer_check mitigations=off"
         return [
-            *("qemu-system-x86_64", "-accel", "tcg", "-cpu", "max", "-nodefaults", "-no-reboot"),
+            *("qemu-system-x86_64", "-cpu", "max", "-nodefaults", "-no-reboot"),
+            # With a thread for each CPU, QEMU before 8.1 can run stale code while the kernel
+            # patches itself, as it does for each attach. The guest then panics at an int3.
+            *("-accel", "tcg,thread=single"),
             *("-display", "none", "-nic", "none", "-serial", f"file:{results}/console"),
             *("-m", f"{self.memory}M", "-smp", str(1 if self.icount else self.cpus)),
             *(("-icount", "shift=0,sleep=off") if self.icount else ()),
