@@ -347,15 +347,9 @@ int BPF_PROG(vfs_chown_refused, int folder, const char *path, __u32 uid, __u32 g
 }
 
 SEC("fexit/vfs_truncate")
-int BPF_PROG(vfs_truncate, const struct path *path, __u64 size)
+int BPF_PROG(vfs_resize, const struct path *path, __u64 size)
 {
     return report_change_at(path, FILE_SIZE, size, result_of(ctx));
-}
-
-SEC("fexit/do_sys_truncate")
-int BPF_PROG(vfs_truncate_refused, const char *path, __u64 size)
-{
-    return report_early_refusal(AT_FDCWD, path, FILE_SIZE, size, result_of(ctx));
 }
 
 SEC("fexit/do_truncate")
@@ -389,6 +383,15 @@ ON_BOUNDARY(vfs_setuid, __sys_setuid, CALL_SETUID, ctx[0], 0)
 ON_BOUNDARY(vfs_setreuid, __sys_setreuid, CALL_SETUID, ctx[1], 0)
 ON_BOUNDARY(vfs_setresuid, __sys_setresuid, CALL_SETUID, ctx[1], 0)
 
+/* Truncate is here for its early refusals: some kernels inline do_sys_truncate. */
+static __always_inline int report_entry_point(const struct request *request)
+{
+    if (request->operation != DO_TRUNCATE)
+        return request_report_rare(request);
+    return report_early_refusal(AT_FDCWD, (const char *)request->file.path, FILE_SIZE,
+                                request->first | request->second << 32, request->result);
+}
+
 /* These have no inner function that sees every attempt, so the programs sit on the calls. */
 #define ON_ENTRY_POINT(program, function, call, narrow)                                      \
     SEC("fexit/" function)                                                                   \
@@ -396,7 +399,7 @@ ON_BOUNDARY(vfs_setresuid, __sys_setresuid, CALL_SETUID, ctx[1], 0)
     {                                                                                        \
         struct request request = request_read(&(call), registers, (narrow), result_of(ctx)); \
                                                                                              \
-        request_report_rare(&request);                                                       \
+        report_entry_point(&request);                                                        \
         return 0;                                                                            \
     }
 
@@ -405,6 +408,7 @@ ON_BOUNDARY(vfs_setresuid, __sys_setresuid, CALL_SETUID, ctx[1], 0)
     ON_ENTRY_POINT(vfs_##name, "__x64_sys_" function, syscall_##name, false) \
     ON_ENTRY_POINT(vfs_##name##_32, prefix_32 function, syscall_##name, true)
 ON_ENTRY_POINT(vfs_umount_32, "__ia32_sys_oldumount", syscall_umount, true)
+ON_ENTRY_POINT(vfs_truncate64_32, "__ia32_sys_ia32_truncate64", syscall_truncate64, true)
 #else
 #define ON_SYSCALL(name, function, prefix_32) \
     ON_ENTRY_POINT(vfs_##name, "__arm64_sys_" function, syscall_##name, false)
@@ -412,6 +416,7 @@ ON_ENTRY_POINT(vfs_umount_32, "__ia32_sys_oldumount", syscall_umount, true)
 
 ON_SYSCALL(execve, "execve", "__ia32_compat_sys_")
 ON_SYSCALL(execveat, "execveat", "__ia32_compat_sys_")
+ON_SYSCALL(truncate, "truncate", "__ia32_compat_sys_")
 ON_SYSCALL(ptrace, "ptrace", "__ia32_compat_sys_")
 ON_SYSCALL(mount, "mount", "__ia32_sys_")
 ON_SYSCALL(move_mount, "move_mount", "__ia32_sys_")

@@ -179,8 +179,9 @@ def test_reads_devices_and_ordinary_failures_are_no_events(sandbox, puppet):
     assert file_events(whole_record(sandbox)) == []
 
 
-def test_operations_refused_by_permissions(sandbox, puppet):
-    closed = sandbox.work / "closed"
+@both_word_sizes
+def test_operations_refused_by_permissions(sandbox, bits):
+    puppet, closed = Puppet(sandbox.spawn, bits), sandbox.work / "closed"
     closed.mkdir()
     (closed / "a").touch()
     puppet.chdir(closed)
@@ -196,6 +197,10 @@ def test_operations_refused_by_permissions(sandbox, puppet):
         (["chown", "a", 1, 1], file_event("attr", closed / "a", owner="1:1")),
         (["truncate", "a", 1], file_event("attr", closed / "a", size=1)),
     ]
+    if bits == 32:
+        refused.append(
+            (["truncate64", "a", 1, 1], file_event("attr", closed / "a", size=2**32 + 1))
+        )
     expected = [event | {"error": puppet.fails(*call)} for call, event in refused]
     assert {event["error"] for event in expected} == {"EACCES", "EPERM"}
     assert file_events(whole_record(sandbox)) == expected
