@@ -74,7 +74,8 @@ def test_isolate_cuts_one_sandboxs_open_and_new_connections(node, sandbox, netwo
     node.atrace("isolate", "--undo", sandbox.name)
     puppet.send(datagrams, b"x")
     wait_for(lambda: arrives(mailbox), "a datagram")
-    puppet.dial(later)
+    puppet.close(puppet.dial(later))
+    sandbox.wait_event("net.close", remote_port=later[1], result="established")
     events = whole_record(sandbox)
     assert events.of("control.action").values("action") == ["isolate", "reconnect"]
     assert events.of("net.close", remote_port=later[1]).values("result") == [
