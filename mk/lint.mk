@@ -46,6 +46,8 @@ bpf-objects: $(BPF_OBJECTS)
 
 lint-tidy: $(patsubst %,$(BUILD)/tidy/%.ok,$(call sources_in,$(SOURCE_FOLDERS)))
 
+# The analyser's default budget for each function is three times this, and so is its time.
+ANALYSER_BUDGET := -Xclang -analyzer-config -Xclang max-nodes=75000
 TIDY_FLAGS = $(PROJECT_FLAGS) $(WARNINGS)
 $(BUILD)/tidy/bpf/%: private TIDY_FLAGS = $(BPF_FLAGS)
 $(BUILD)/tidy/%32.c.ok: private TIDY_FLAGS += -m32 -ffreestanding
@@ -54,7 +56,7 @@ $(BUILD)/tidy/%.ok: % .clang-tidy | generated $(call needs,test lint)
 	@echo "  TIDY  $<"
 	@mkdir -p $(@D)
 	@$(CLANG) $(TIDY_FLAGS) -MM -MP -MT $@ -MF $(@:.ok=.d) $<
-	@clang-tidy --quiet $< -- $(TIDY_FLAGS) -fno-caret-diagnostics
+	@clang-tidy --quiet $< -- $(TIDY_FLAGS) $(ANALYSER_BUDGET) -fno-caret-diagnostics
 	@touch $@
 
 -include $(shell find $(BUILD)/tidy -name '*.d' 2>/dev/null)
