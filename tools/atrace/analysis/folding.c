@@ -205,7 +205,7 @@ static void take_exec(struct folding *folding, const struct event *event, struct
     row.fold = outer;
     if (join(folding, outer, row))
         add_row(folding, row);
-    if (outer->run == run->parent && outer->kind == FOLD_TOOL &&
+    if (run->parent && outer->run == run->parent && outer->kind == FOLD_TOOL &&
         outer->run->kind == PROGRAM_BUILDER) {
         row.fold = get_fold(folding, &step_of(folding, outer->run)->recipes, FOLD_RECIPES, NULL);
         if (join(folding, row.fold, row))
