@@ -17,6 +17,10 @@ from harness.scratch import scratch_folder  # noqa: E402
 def pytest_configure():
     # Fixtures must get to remove their pins and cgroups when the run is cut short.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # Whatever started this in the background left these ignored, and programs would inherit that.
+    for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
     os.umask(0o022)
 
 
