@@ -1,6 +1,7 @@
 #include "collector/daemon/housekeeper.h"
 
 #include <errno.h>
+#include <malloc.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
 
@@ -115,6 +116,7 @@ static void propose(struct housekeeper *keeper)
     text_copy(current_id, sizeof(current_id), current);
     int result = survey_take(&survey, keeper->dir, current_id, limits, &error);
 
+    malloc_trim(0);
     if (result < 0) {
         log_line("cannot apply retention: %s", error.message);
     } else {
